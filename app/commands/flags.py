@@ -1,0 +1,58 @@
+"""Command-line flags made from a settings class, and back."""
+
+import argparse
+from dataclasses import MISSING
+from typing import Any, TypeVar, get_origin
+
+from engine.settings import Setting, Settings, describe
+
+S = TypeVar("S", bound=Settings)
+
+
+def add_flags(parser: argparse.ArgumentParser, settings: type[Settings]) -> None:
+    for name, declared in describe(settings).items():
+        shown = "" if declared.default in (None, MISSING) else " (default: %(default)s)"
+        parser.add_argument(
+            _flag(name),
+            default=declared.default,
+            required=declared.default is MISSING,
+            help=declared.about.replace("%", "%%") + shown,
+            **_parsing(declared),
+        )
+
+
+def from_flags(args: argparse.Namespace, settings: type[S]) -> S:
+    return settings(**{name: getattr(args, name) for name in describe(settings)})
+
+
+def to_flags(values: Settings) -> list[str]:
+    """The arguments that give these settings, leaving out the defaults."""
+    arguments = []
+    for name, declared in describe(type(values)).items():
+        value = getattr(values, name)
+        if value == declared.default:
+            continue
+        if declared.kind is bool:
+            arguments.append(_flag(name if value else f"no_{name}"))
+        else:
+            text = ",".join(map(str, value)) if get_origin(declared.kind) is tuple else value
+            arguments.append(f"{_flag(name)}={text}")
+    return arguments
+
+
+def number_list(text: str) -> tuple[int, ...]:
+    return tuple(int(number) for number in text.split(",") if number.strip())
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _parsing(declared: Setting) -> dict[str, Any]:
+    if declared.choices:
+        return {"choices": declared.choices}
+    if declared.kind is bool:
+        return {"action": argparse.BooleanOptionalAction}
+    if get_origin(declared.kind) is tuple:
+        return {"type": number_list, "metavar": "N,N"}
+    return {"type": declared.kind}

@@ -1,0 +1,1 @@
+"""Measurements of transcripts and of attention."""

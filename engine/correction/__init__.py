@@ -1,0 +1,1 @@
+"""Edits of cross-attention that stop a decoder from skipping or repeating speech."""

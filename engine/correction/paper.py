@@ -1,0 +1,78 @@
+"""The rule of V. Tyagi, "Causality Induced Transformer Attention Decoder for Improved ASR", EUSIPCO 2026."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from engine.correction.rule import Lens
+from engine.correction.track import NO_ANCHOR
+from engine.options import Options, to_frames
+
+LEAP_DAMPING = 3
+
+
+@dataclass(frozen=True)
+class PaperRule:
+    """Its anchor is γ′, the previous step's peak. The first step has none, and is left alone."""
+
+    layers: frozenset[int]
+    lengths: Tensor  # (batch,) real frames
+    delta: int  # in frames, like nu and rewind_margin
+    beta: float
+    nu: int
+    rewind_margin: int
+    per_head: bool = True
+    reads_after_edit: bool = True
+
+    @classmethod
+    def configure(cls, options: Options, num_layers: int, frame_s: float, lengths: Tensor) -> Self:
+        delta = to_frames(options.delta_ms, frame_s)
+        return cls(
+            layers=options.layer_indices(num_layers),
+            lengths=lengths,
+            delta=delta,
+            beta=options.beta,
+            nu=to_frames(options.nu_ms, frame_s),
+            rewind_margin=2 * delta if options.rewind_margin == "2delta" else delta,
+            per_head=options.gamma_per == "head",
+            reads_after_edit=options.gamma_read == "after",
+        )
+
+    def edit(self, weights: Tensor, anchors: Tensor) -> Tensor:
+        frames = torch.arange(weights.shape[-1], device=weights.device)
+        gamma, previous = self.gamma(weights)[..., None], anchors[..., None]
+        leaps, rewinds = self.branches(gamma, previous)
+        expected = torch.minimum(previous + self.delta, self.lengths[:, None, None, None] - 1)
+
+        edited = torch.where(leaps & (frames >= gamma - self.delta), weights / LEAP_DAMPING, weights)
+        edited = edited.masked_fill(rewinds & (frames <= previous), 0)
+        edited = edited + self.beta * (frames == expected)
+        total = edited.sum(-1, keepdim=True)
+        # With β = 0, a rewind can leave nothing to divide by.
+        return torch.where((previous != NO_ANCHOR) & (total > 0), edited / total, weights)
+
+    def gamma(self, weights: Tensor) -> Tensor:
+        """The peaks (batch, head, query) of weights (batch, head, query, frame)."""
+        if self.per_head:
+            return weights.argmax(-1)
+        return weights.mean(1, keepdim=True).argmax(-1).expand(weights.shape[:-1])
+
+    def branches(self, gamma: Tensor, previous: Tensor) -> tuple[Tensor, Tensor]:
+        """Where γ leaps ahead of γ′, and where it rewinds."""
+        started = previous != NO_ANCHOR
+        return started & (gamma > previous + self.nu), started & (gamma < previous - self.rewind_margin)
+
+    def advance(self, lens: Lens, focus: Tensor) -> Tensor:
+        anchors = lens.anchors[:, 0].clone()
+        weights = lens.used if self.reads_after_edit else lens.raw
+        for layer in self.layers:
+            anchors[:, layer] = self.gamma(weights[layer]).mT.flatten(0, 1)
+        return anchors
+
+    def bars_end(self, anchors: Tensor) -> Tensor:
+        return anchors.new_zeros(len(anchors), dtype=torch.bool)
+
+    def select(self, utterances: Tensor) -> Self:
+        return replace(self, lengths=self.lengths[utterances])

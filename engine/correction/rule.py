@@ -1,0 +1,58 @@
+"""What a correction is, and the one place where it meets the decoder."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol, Self
+
+import torch
+from torch import Tensor
+
+
+class Rule(Protocol):
+    """An edit of cross-attention for a batch of utterances. Its only memory is the anchors it is given."""
+
+    @property
+    def layers(self) -> frozenset[int]: ...
+
+    def edit(self, weights: Tensor, anchors: Tensor) -> Tensor:
+        """New weights (batch, head, query, frame), given anchors (batch, head, query)."""
+
+    def advance(self, lens: "Lens", focus: Tensor) -> Tensor:
+        """The anchors (row, layer, head) of the step after the one that `lens` saw."""
+
+    def bars_end(self, anchors: Tensor) -> Tensor:
+        """For each row of anchors (row, layer, head), whether the end token is forbidden."""
+
+    def select(self, utterances: Tensor) -> Self:
+        """The rule for part of the batch."""
+
+
+@dataclass
+class Lens:
+    """Applies a rule during one pass of the decoder, and keeps each layer's weights before and after.
+
+    A row is one beam of one utterance.
+    """
+
+    rule: Rule | None
+    anchors: Tensor  # (row, query, layer, head)
+    raw: list[Tensor] = field(default_factory=list)  # per layer, (batch, head, beam × query, frame)
+    used: list[Tensor] = field(default_factory=list)
+
+    def __call__(self, layer: int, weights: Tensor) -> Tensor:
+        self.raw.append(weights)
+        if self.rule is not None and layer in self.rule.layers:
+            weights = self.rule.edit(weights, self.layer_anchors(layer))
+        self.used.append(weights)
+        return weights
+
+    def layer_anchors(self, layer: int) -> Tensor:
+        """(batch, head, beam × query)."""
+        batch, num_heads = self.raw[layer].shape[:2]
+        return self.anchors[:, :, layer].reshape(batch, -1, num_heads).mT
+
+    def focus(self, heads: Sequence[tuple[int, int]], lengths: Tensor) -> Tensor:
+        """The mean of the heads' weights as used, (row × query, frame), with padding frames zeroed."""
+        mean = torch.stack([self.used[layer][:, head] for layer, head in heads]).mean(0)
+        real = torch.arange(mean.shape[-1], device=mean.device) < lengths[:, None, None]
+        return (mean * real).flatten(0, 1)

@@ -1,0 +1,1 @@
+"""Speech models, the decoder that they share, and loading by name or folder."""

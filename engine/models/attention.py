@@ -1,0 +1,47 @@
+"""Standard multi-head attention, either fused or with its weights in the open."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from engine.models.shapers import penalize_scores
+
+SCORE_LIMIT = 50.0  # Training pushes back on larger scores, which half precision cannot resolve.
+
+
+class Attention(nn.Module):
+    def __init__(self, width: int, source_width: int, inner_width: int, num_heads: int, key_bias: bool):
+        super().__init__()
+        self.num_heads = num_heads
+        self.query = nn.Linear(width, inner_width)
+        self.key = nn.Linear(source_width, inner_width, bias=key_bias)
+        self.value = nn.Linear(source_width, inner_width)
+        self.out = nn.Linear(inner_width, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Unmasked self-attention over x (batch, position, width), in one kernel that keeps no weights."""
+        queries = self._split(self.query(x))
+        return self._merge(functional.scaled_dot_product_attention(queries, *self.keys_values(x)))
+
+    def keys_values(self, source: Tensor) -> tuple[Tensor, Tensor]:
+        """Both (batch, head, position, channel)."""
+        return self._split(self.key(source)), self._split(self.value(source))
+
+    def weights(self, x: Tensor, keys: Tensor, hidden: Tensor) -> Tensor:
+        """Weights (batch, head, query, key) in float32, zero where `hidden` is true."""
+        queries = self._split(self.query(x)) / math.sqrt(keys.shape[-1])
+        scores = queries @ keys.mT
+        if self.training:
+            scores = penalize_scores(scores, SCORE_LIMIT)
+        return scores.masked_fill(hidden, -math.inf).softmax(-1, dtype=torch.float32)
+
+    def average(self, weights: Tensor, values: Tensor) -> Tensor:
+        return self._merge(weights.to(values.dtype) @ values)
+
+    def _split(self, x: Tensor) -> Tensor:
+        return x.unflatten(-1, (self.num_heads, -1)).transpose(1, 2)
+
+    def _merge(self, heads: Tensor) -> Tensor:
+        return self.out(heads.transpose(1, 2).flatten(2))

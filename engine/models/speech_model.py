@@ -1,0 +1,92 @@
+"""The interface at which every difference between model families ends."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from engine.models.decoder import Decoder, Memory
+from engine.text.tokenizer import Tokenizer
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """A batch of encoder outputs."""
+
+    frames: Tensor  # (batch, frame, width)
+    lengths: Tensor  # (batch,) frames that hold audio
+    visible: Tensor  # (batch,) frames that a decoder may attend to; Whisper's include its padding
+
+    def split(self) -> list[Self]:
+        """Each utterance as a batch of one."""
+        return [
+            type(self)(self.frames[[row], :visible], self.lengths[[row]], self.visible[[row]])
+            for row, visible in enumerate(self.visible.tolist())
+        ]
+
+    @classmethod
+    def stack(cls, utterances: Sequence[Self]) -> Self:
+        """The inverse of `split`."""
+        return cls(
+            pad_sequence([utterance.frames[0] for utterance in utterances], batch_first=True),
+            torch.cat([utterance.lengths for utterance in utterances]),
+            torch.cat([utterance.visible for utterance in utterances]),
+        )
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """The tokens that start an utterance's decode, and what the model learnt while choosing them."""
+
+    tokens: tuple[int, ...]
+    language: str | None = None
+    no_speech_probability: float | None = None
+
+
+class SpeechModel(nn.Module, ABC):
+    """An encoder with its heads and tokenizer. It holds weights only, so requests may share it."""
+
+    tokenizer: Tokenizer
+    decoder: Decoder | None
+    ctc: nn.Module | None  # (batch, frame, width) -> (batch, frame, token) log-probabilities; 0 is blank
+    transducer: nn.Module | None
+    frame_s: float
+    end_token: int
+
+    languages: tuple[str, ...] = ()  # the codes that a prompt can ask for
+    alignment_heads: tuple[tuple[int, int], ...] = ()  # (layer, head), from 0, known to follow the speech
+    barred_tokens: tuple[int, ...] = ()  # never written by the attention search
+    barred_first_tokens: tuple[int, ...] = ()
+
+    @abstractmethod
+    def encode(self, waveforms: Sequence[Tensor]) -> Encoding:
+        """Encode 16 kHz waveforms of 0.1 to 30 s, which are on the model's device."""
+
+    @abstractmethod
+    def prompts(self, memory: Memory, language: str | None) -> list[Prompt]:
+        """One prompt per utterance, all of one length. With no language, a multilingual model detects it."""
+
+    @abstractmethod
+    def token_limit(self, num_frames: int) -> int:
+        """The most tokens that the attention search may write after the prompt."""
+
+    @property
+    def watched_heads(self) -> tuple[tuple[int, int], ...]:
+        """The heads that γ is read from: the alignment heads, or else the upper half of the layers."""
+        if self.alignment_heads or self.decoder is None:
+            return self.alignment_heads
+        config = self.decoder.config
+        return tuple(product(range(config.num_layers // 2, config.num_layers), range(config.num_heads)))
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return next(self.parameters()).dtype

@@ -1,0 +1,1 @@
+"""Whisper, in the Hugging Face checkpoint layout."""

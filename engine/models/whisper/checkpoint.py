@@ -1,0 +1,150 @@
+"""Whisper from the files that transformers saves."""
+
+import json
+import re
+from typing import Any
+
+import safetensors.torch
+import tokenizers
+import torch
+from torch import Tensor
+
+from engine.errors import InputError
+from engine.models.decoder import DecoderConfig
+from engine.models.source import Source
+from engine.models.whisper.encoder import EncoderConfig
+from engine.models.whisper.model import SpecialTokens, Whisper
+from engine.text.byte_pairs import BytePairs
+
+Json = dict[str, Any]
+
+_NAMES = {
+    "proj_out": "decoder.output",
+    "embed_tokens": "embedding",
+    "embed_positions": "positions",
+    "self_attn": "self_attention",
+    "self_attn_layer_norm": "self_norm",
+    "encoder_attn": "cross_attention",
+    "encoder_attn_layer_norm": "cross_norm",
+    "q_proj": "query",
+    "k_proj": "key",
+    "v_proj": "value",
+    "out_proj": "out",
+    "final_layer_norm": "feed_forward_norm",
+    "fc1": "expand",
+    "fc2": "contract",
+    "layer_norm": "norm",
+}
+
+
+def is_whisper(source: Source) -> bool:
+    return _json(source, "config.json").get("model_type") == "whisper"
+
+
+def load_whisper(source: Source) -> Whisper:
+    config = _json(source, "config.json")
+    # Older checkpoints keep their generation settings in config.json.
+    settings = config | {key: value for key, value in _json(source, "generation_config.json").items() if value}
+    vocabulary = _vocabulary(source)
+    special = _special_tokens(source, vocabulary, settings)
+    with torch.device("meta"):
+        model = Whisper(_encoder_config(config), _decoder_config(config), BytePairs(vocabulary), special)
+    weights = {_our_name(name): tensor for name, tensor in _weights(source).items()}
+    if model.decoder.output is None:
+        weights.pop("decoder.output.weight", None)
+    else:
+        weights["decoder.output.bias"] = torch.zeros(config["vocab_size"])
+    model.load_state_dict(weights, assign=True)
+
+    suppressed = {*(settings.get("suppress_tokens") or ()), *range(special.end + 1, config["vocab_size"])}
+    model.barred_tokens = tuple(sorted(suppressed))
+    model.barred_first_tokens = tuple(settings.get("begin_suppress_tokens") or ())
+    listed = tuple((layer, head) for layer, head in settings.get("alignment_heads", ()))
+    # A distilled model may still list its teacher's heads, which it does not have.
+    if all(layer < config["decoder_layers"] for layer, _ in listed):
+        model.alignment_heads = listed
+    return model
+
+
+def _json(source: Source, file: str) -> Json:
+    return json.loads(source.fetch(file).read_bytes()) if file in source.files else {}
+
+
+def _encoder_config(config: Json) -> EncoderConfig:
+    return EncoderConfig(
+        num_bins=config["num_mel_bins"],
+        num_frames=config["max_source_positions"],
+        num_layers=config["encoder_layers"],
+        num_heads=config["encoder_attention_heads"],
+        width=config["d_model"],
+        hidden_width=config["encoder_ffn_dim"],
+    )
+
+
+def _decoder_config(config: Json) -> DecoderConfig:
+    return DecoderConfig(
+        vocab_size=config["vocab_size"],
+        num_layers=config["decoder_layers"],
+        num_heads=config["decoder_attention_heads"],
+        width=config["d_model"],
+        attention_width=config["d_model"],
+        hidden_width=config["decoder_ffn_dim"],
+        encoder_width=config["d_model"],
+        learned_positions=config["max_target_positions"],
+        embedding_scale=1.0,
+        activation="gelu",
+        key_bias=False,
+        final_norm=True,
+        tied_output=config.get("tie_word_embeddings", True),
+    )
+
+
+def _vocabulary(source: Source) -> tokenizers.Tokenizer:
+    if "tokenizer.json" in source.files or "vocab.json" not in source.files:
+        return tokenizers.Tokenizer.from_file(str(source.fetch("tokenizer.json")))
+    # Many fine-tunes were saved with only the slow tokenizer's files. Decoding needs no merges.
+    ids = _json(source, "vocab.json") | _json(source, "added_tokens.json")
+    vocabulary = tokenizers.Tokenizer(tokenizers.models.BPE(ids, merges=[]))
+    vocabulary.decoder = tokenizers.decoders.ByteLevel()
+    return vocabulary
+
+
+def _special_tokens(source: Source, vocabulary: tokenizers.Tokenizer, settings: Json) -> SpecialTokens:
+    def find(name: str) -> int:
+        token = vocabulary.token_to_id(f"<|{name}|>")
+        if token is None:
+            raise InputError(f"The tokenizer of {source.name} has no <|{name}|>, so it is not Whisper's.")
+        return int(token)
+
+    start, no_timestamps = find("startoftranscript"), find("notimestamps")
+    # The English-only vocabulary lists the languages too, but is one token shorter.
+    multilingual = settings.get("is_multilingual", settings["vocab_size"] >= 51_865)
+    language_tokens = range(start + 1, find("translate")) if multilingual else ()
+    return SpecialTokens(
+        end=find("endoftext"),
+        start=start,
+        transcribe=find("transcribe"),
+        no_speech=no_timestamps - 1,  # named nocaptions or nospeech, by release
+        no_timestamps=no_timestamps,
+        languages={vocabulary.id_to_token(token).strip("<|>"): token for token in language_tokens},
+    )
+
+
+def _weights(source: Source) -> dict[str, Tensor]:
+    """Every shard of the safetensors weights or, failing those, of the pickled ones."""
+    weights: dict[str, Tensor] = {}
+    for file in _shards(source, "model", "safetensors"):
+        weights |= safetensors.torch.load_file(source.fetch(file))
+    for file in () if weights else _shards(source, "pytorch_model", "bin"):
+        weights |= torch.load(source.fetch(file), map_location="cpu", weights_only=True)
+    if not weights:
+        raise InputError(f"The model {source.name} has no model.safetensors or pytorch_model.bin.")
+    return weights
+
+
+def _shards(source: Source, stem: str, extension: str) -> list[str]:
+    return [file for file in source.files if re.fullmatch(rf"{stem}(-\d+-of-\d+)?\.{extension}", file)]
+
+
+def _our_name(name: str) -> str:
+    return ".".join(_NAMES.get(part, part) for part in name.removeprefix("model.").split("."))

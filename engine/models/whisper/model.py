@@ -1,0 +1,73 @@
+"""Whisper as a speech model: its encoder, the shared decoder and its prompt."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from engine.audio import SAMPLE_RATE
+from engine.errors import InputError
+from engine.models.decoder import Decoder, DecoderConfig, Memory
+from engine.models.speech_model import Encoding, Prompt, SpeechModel
+from engine.models.whisper.encoder import Encoder, EncoderConfig
+from engine.models.whisper.features import log_mel
+from engine.text.tokenizer import Tokenizer
+
+
+@dataclass(frozen=True)
+class SpecialTokens:
+    end: int  # every later token is special too
+    start: int
+    transcribe: int
+    no_speech: int
+    no_timestamps: int
+    languages: Mapping[str, int]  # empty for an English-only model
+
+
+class Whisper(SpeechModel):
+    decoder: Decoder
+    frame_s = 0.02
+
+    def __init__(
+        self, encoder: EncoderConfig, decoder: DecoderConfig, tokenizer: Tokenizer, special: SpecialTokens
+    ) -> None:
+        super().__init__()
+        self.encoder = Encoder(encoder)
+        self.decoder = Decoder(decoder)
+        self.ctc = self.transducer = None
+        self.tokenizer = tokenizer
+        self.special = special
+        self.end_token = special.end
+        self.languages = tuple(special.languages) or ("en",)
+
+    def encode(self, waveforms: Sequence[Tensor]) -> Encoding:
+        config = self.encoder.config
+        frames = self.encoder(log_mel(waveforms, config.num_bins, 2 * config.num_frames).to(self.dtype))
+        frame_samples = round(self.frame_s * SAMPLE_RATE)
+        lengths = torch.tensor([math.ceil(len(each) / frame_samples) for each in waveforms], device=self.device)
+        return Encoding(frames, lengths, visible=torch.full_like(lengths, config.num_frames))
+
+    def prompts(self, memory: Memory, language: str | None) -> list[Prompt]:
+        if language is not None and language not in self.languages:
+            known = "only en" if len(self.languages) == 1 else "codes such as en, de and zh"
+            raise InputError(f"This model has no language {language!r}; it knows {known}.")
+        special = self.special
+        start = torch.full((len(memory.hidden), 1), special.start, device=self.device)
+        guesses = self.decoder.logits(self.decoder(start, memory)[:, 0]).softmax(-1, dtype=torch.float32).cpu()
+        return [self._prompt(guess, language) for guess in guesses]
+
+    def token_limit(self, num_frames: int) -> int:
+        prompt_length = 4 if self.special.languages else 2
+        return (self.decoder.config.learned_positions or 0) - prompt_length
+
+    def _prompt(self, guess: Tensor, language: str | None) -> Prompt:
+        """`guess` is the distribution after the start token, where Whisper names a language or silence."""
+        special = self.special
+        no_speech = float(guess[special.no_speech])
+        if not special.languages:
+            return Prompt((special.start, special.no_timestamps), "en", no_speech)
+        language = language or self.languages[int(guess[list(special.languages.values())].argmax())]
+        tokens = (special.start, special.languages[language], special.transcribe, special.no_timestamps)
+        return Prompt(tokens, language, no_speech)

@@ -1,0 +1,42 @@
+"""Decoding settings, declared once. Flags and sliders take their names, defaults and ranges from here."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from engine.errors import InputError
+from engine.settings import Settings, setting
+
+Search = Literal["attention", "ctc", "rescore", "joint", "transducer"]
+Correction = Literal["off", "paper", "guard"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(Settings):
+    language: str | None = setting(None, "language code, such as en; detected if not given")
+    search: Search | None = setting(None, "how to find the tokens; attention if the model has a decoder")
+    beam: int = setting(1, "hypotheses kept at each step; 1 is greedy", low=1, high=32)
+    correction: Correction = setting("guard", "how the attention search's cross-attention is corrected")
+    layers: tuple[int, ...] | None = setting(
+        None, "decoder layers to correct, counted from 1; the upper half if not given"
+    )
+    delta_ms: float = setting(100.0, "δ: the expected step from one token to the next", low=0, high=1000)
+    beta: float = setting(0.3, "β: how hard the correction pushes", low=0, high=1)
+    nu_ms: float = setting(1200.0, "ν: the longest jump that is not a skip", low=100, high=10_000)
+    rewind_margin: Literal["2delta", "delta"] = setting("2delta", "paper: how far back γ may fall")
+    gamma_per: Literal["head", "layer"] = setting("head", "paper: one γ per head, or from their mean")
+    gamma_read: Literal["after", "before"] = setting("after", "paper: read γ′ after the edit, or before it")
+
+    def layer_indices(self, num_layers: int) -> frozenset[int]:
+        """The chosen layers, counted from 0."""
+        if self.layers is None:
+            return frozenset(range(num_layers // 2, num_layers))
+        for layer in self.layers:
+            if not 1 <= layer <= num_layers:
+                raise InputError(f"There is no layer {layer}: this decoder has layers 1 to {num_layers}.")
+        return frozenset(layer - 1 for layer in self.layers)
+
+
+def to_frames(duration_ms: float, frame_s: float) -> int:
+    """The nearest whole number of frames, halves rounded up."""
+    return math.floor(duration_ms / round(frame_s * 1000) + 0.5)

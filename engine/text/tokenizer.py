@@ -1,0 +1,13 @@
+"""What the rest of the engine needs from a tokenizer."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+
+class Tokenizer(Protocol):
+    def pieces(self, tokens: Sequence[int]) -> list[str]:
+        """The text that each token adds, so that joining the pieces gives the transcript.
+
+        A piece that starts a word starts with a space. Where a character spans several tokens, the last
+        one carries it and the others are empty, as are special tokens.
+        """
