@@ -1,0 +1,96 @@
+"""Training settings, declared once. Flags and forms take their names, defaults and ranges from here."""
+
+from dataclasses import MISSING, dataclass, fields, replace
+from pathlib import Path
+from typing import Any, Literal, Self, cast
+
+from engine.errors import InputError
+from engine.settings import Settings, setting
+
+REQUIRED = cast(Any, MISSING)
+DEFAULT_EPOCHS = 50
+ADAM_LR = 0.002
+FINE_TUNING_LR_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The settings whose default depends on the preset."""
+
+    lr: float = 0.045
+    batch_s: float = 600.0
+    join_s: float = 0.0
+    ctc_weight: float = 0.1
+    masking: float = 1.0
+
+
+RECIPES = {
+    "tiny": Recipe(lr=0.04, batch_s=24.0, join_s=8.0, ctc_weight=0.3, masking=0.3),
+    "small": Recipe(lr=0.04),
+    "medium": Recipe(),
+    "large": Recipe(),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions(Settings):
+    train: str = setting(REQUIRED, "training corpus: a NeMo manifest or a LibriSpeech folder")
+    valid: str = setting(REQUIRED, "validation corpus")
+    out: str = setting(REQUIRED, "the run's folder; the same command resumes a run found there")
+    preset: Literal["tiny", "small", "medium", "large"] = setting("tiny", "the model's size and its recipe")
+    fine_tune: str | None = setting(None, "start from this Zipformer, keeping its size, heads and tokens")
+    heads: Literal["attention", "ctc", "transducer", "all"] = setting(
+        "attention", "what a new model has besides its CTC head"
+    )
+
+    max_minutes: float | None = setting(None, "budget in minutes of training", low=0.01, high=1e6)
+    max_updates: int | None = setting(None, "budget in updates", low=1)
+    max_epochs: int | None = setting(None, f"budget in epochs; {DEFAULT_EPOCHS} if none is given", low=1)
+
+    optimizer: Literal["scaled-adam", "adam"] = setting("scaled-adam", "the optimizer")
+    lr: float | None = setting(None, "Eden's base learning rate", low=1e-8, high=1)
+    batch_s: float | None = setting(None, "seconds of audio per batch and device", low=1, high=10_000)
+    ctc_weight: float | None = setting(None, "CTC's share of the loss", low=0.01, high=0.99)
+    cr_ctc: bool = setting(False, "make CTC agree on two differently masked copies of each batch")
+    average: float = setting(0.2, "the final share of the run whose weights are averaged", low=0, high=1)
+
+    tokens: Literal["auto", "pieces", "characters"] = setting("auto", "auto gives Chinese characters")
+    vocab_size: int = setting(500, "the most word pieces to learn", low=8, high=32_000)
+    max_clip_s: float = setting(30.0, "longer recordings are set aside", low=1, high=120)
+    join_s: float | None = setting(None, "join short clips up to this length; 0 for none", low=0, high=30)
+    masking: float | None = setting(None, "SpecAugment's strength; 1 is the published one", low=0, high=2)
+    perturb: bool = setting(True, "vary each example's speed, level and noise floor")
+    noise: str | None = setting(None, "a folder of noise recordings, mixed into half of the examples")
+
+    validations: int = setting(10, "validations and checkpoints over the run", low=1, high=1000)
+    valid_s: float = setting(600.0, "validate on a sample of at most this many seconds", low=1)
+    seed: int = setting(0, "fixes the weights' start, the batches and all noise", low=0, high=2**32 - 1)
+    device: str | None = setting(None, "such as cpu or cuda; the GPU if there is one")
+    queue: str | None = setting(None, "a lock file; runs that name the same one take turns")
+
+    @property
+    def recipe(self) -> Recipe:
+        """The preset's recipe, with whatever was set here in place of its values."""
+        recipe = RECIPES[self.preset]
+        lr = ADAM_LR if self.optimizer == "adam" else recipe.lr
+        recipe = replace(recipe, lr=lr * FINE_TUNING_LR_SHARE if self.fine_tune else lr)
+        given = {field.name: getattr(self, field.name) for field in fields(Recipe)}
+        return replace(recipe, **{name: value for name, value in given.items() if value is not None})
+
+    def progress(self, minutes: float, updates: int, epochs: float) -> float:
+        """The share of the budget that is spent; with several budgets, of the one that will end first."""
+        spent = [(minutes, self.max_minutes), (updates, self.max_updates), (epochs, self.max_epochs)]
+        return min(
+            1.0, max((used / limit for used, limit in spent if limit), default=epochs / DEFAULT_EPOCHS)
+        )
+
+    def anchored(self) -> Self:
+        """The same options with absolute paths, so that they mean the same from any working directory."""
+        paths = {"train": self.train, "valid": self.valid, "out": self.out, "noise": self.noise}
+        if self.fine_tune and Path(self.fine_tune).expanduser().exists():
+            paths["fine_tune"] = self.fine_tune
+        for name, path in paths.items():
+            if path is not None and not path.strip():
+                raise InputError(f"{name} must name a file or folder, but is empty.")
+        absolute: dict[str, Any] = {n: str(Path(p).expanduser().resolve()) for n, p in paths.items() if p}
+        return replace(self, **absolute)
