@@ -1,0 +1,190 @@
+"""Reading and writing Zipformers in icefall's layout."""
+
+import json
+import os
+import pickle
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from engine.errors import InputError
+from engine.models.source import Source
+from engine.models.zipformer.config import ZipformerConfig, parse_options
+from engine.models.zipformer.keys import icefall_key, infer_config
+from engine.models.zipformer.model import Zipformer
+from engine.text.symbols import SymbolTable
+
+FORMAT_VERSION = 1
+WEIGHTS, CONFIG, TOKENS = "pretrained.pt", "config.json", "tokens.txt"
+
+# icefall's training checkpoints record their folders. Those load as pure paths, which can touch no file.
+_PATH_TYPES: list[Any] = [
+    (pure, f"{module}.{name}")
+    for module in ("pathlib", "pathlib._local")
+    for name, pure in (("PosixPath", PurePosixPath), ("WindowsPath", PureWindowsPath))
+]
+
+
+def load_zipformer(source: Source) -> Zipformer:
+    """The model in float32 on the CPU, in evaluation mode. Only its weights, tokens and config are fetched."""
+    weights_file = source.weights or _choose_weights(source)
+    token_files = _nearest(source, weights_file, TOKENS)
+    if not token_files:
+        raise InputError(f"The model {source.name} has no {TOKENS}, which lists its tokens.")
+    weights, options = _read_checkpoint(source.fetch(weights_file))
+    for config_file in _nearest(source, weights_file, CONFIG):
+        if PurePosixPath(config_file).parent in PurePosixPath(weights_file).parents:
+            options |= _read_options(source.fetch(config_file))
+    config = _configure(source.name, weights, options)
+    tokenizer = _choose_tokens(source, token_files, config.vocab_size)
+    with torch.device("meta"):
+        model = Zipformer(config, tokenizer)
+    model.load_state_dict(_matching_state(source.name, model, weights), assign=True)
+    return model.eval()
+
+
+def export_zipformer(model: Zipformer, folder: Path, dtype: torch.dtype = torch.float32) -> None:
+    """Write the three files that `load_zipformer` reads. Each is replaced whole or not at all."""
+    folder.mkdir(parents=True, exist_ok=True)
+    options = json.dumps({"format_version": FORMAT_VERSION, **model.config.to_options()}, indent=1)
+    weights = {
+        icefall_key(key): tensor.to("cpu", dtype, copy=True) for key, tensor in model.state_dict().items()
+    }
+    _replace(folder / TOKENS, model.tokenizer.write)
+    _replace(folder / CONFIG, lambda path: path.write_text(options + "\n", encoding="utf-8"))
+    _replace(folder / WEIGHTS, lambda path: torch.save({"model": weights}, path))  # last: it marks a model
+
+
+def _replace(path: Path, write: Callable[[Path], object]) -> None:
+    partial = path.with_name(path.name + ".partial")
+    write(partial)
+    with partial.open("rb+") as file:
+        os.fsync(file.fileno())
+    partial.replace(path)
+
+
+def _choose_weights(source: Source) -> str:
+    """The topmost pretrained.pt, or else the only file that may hold weights."""
+    # Beside the weights, icefall's repositories keep TorchScript exports and, under data/, k2 graphs.
+    files = [
+        path
+        for path in map(PurePosixPath, source.files)
+        if path.suffix == ".pt" and "jit" not in path.name and path.parts[0] != "data"
+    ]
+    if not files:
+        raise InputError(f"The model {source.name} has no .pt file of weights.")
+    files = (
+        [path for path in files if path.name == WEIGHTS]
+        or [path for path in files if path.name.startswith("pretrained")]
+        or files
+    )
+    topmost = [str(path) for path in files if len(path.parts) == min(len(path.parts) for path in files)]
+    if len(topmost) > 1:
+        listed = ", ".join(topmost[:3]) + (", ..." if len(topmost) > 3 else "")
+        raise InputError(
+            f"The model {source.name} has several checkpoints ({listed}); name the file to load."
+        )
+    return topmost[0]
+
+
+def _nearest(source: Source, weights_file: str, name: str) -> list[str]:
+    """Files called `name` in the closest folder above the weights that has any, or else in its data/."""
+    found = [path for path in map(PurePosixPath, source.files) if path.name == name]
+    for folder in PurePosixPath(weights_file).parents:
+        if folder / name in found:
+            return [str(folder / name)]
+        if in_data := [
+            str(path) for path in found if folder / "data" in path.parents or path.match("lang*/*")
+        ]:
+            return in_data
+    return []
+
+
+def _choose_tokens(source: Source, files: list[str], vocab_size: int) -> SymbolTable:
+    tables = {file: SymbolTable.read(source.fetch(file)) for file in files}
+    fitting = {table for table in tables.values() if len(table) == vocab_size}
+    if not fitting:
+        sizes = " and ".join(f"{file} lists {len(table)}" for file, table in tables.items())
+        raise InputError(f"The model {source.name} has {vocab_size} tokens, but {sizes}.")
+    if len(fitting) > 1:
+        raise InputError(f"The model {source.name} has several token files; put its own beside the weights.")
+    return fitting.pop()
+
+
+def _read_checkpoint(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """The weights, and the options that a training checkpoint stores beside them."""
+    try:
+        with torch.serialization.safe_globals(_PATH_TYPES):
+            checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # A damaged pickle can raise nearly anything.
+        raise InputError(f"The checkpoint {path} {_why_unreadable(error)}.") from error
+    weights = checkpoint.get("model", checkpoint) if isinstance(checkpoint, dict) else None
+    if not isinstance(weights, dict) or not all(isinstance(value, Tensor) for value in weights.values()):
+        raise InputError(f"The checkpoint {path} holds no model weights.")
+    return {str(key).removeprefix("module."): tensor for key, tensor in weights.items()}, dict(checkpoint)
+
+
+def _why_unreadable(error: Exception) -> str:
+    if isinstance(error, pickle.UnpicklingError) and (unsafe := re.search(r"GLOBAL ([\w.]+)", str(error))):
+        return f"is unsafe to load: it holds a Python object ({unsafe[1]}) that could run code"
+    if "TorchScript" in str(error):
+        return f"is a TorchScript program, not the plain weights that icefall exports as {WEIGHTS}"
+    if isinstance(error, PermissionError):
+        return "cannot be read: permission is denied"
+    return "is damaged, incomplete or not a PyTorch file"
+
+
+def _read_options(path: Path) -> dict[str, Any]:
+    try:
+        options = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is not valid JSON.") from error
+    if not isinstance(options, dict):
+        raise InputError(f"{path} is not a JSON object of options.")
+    if (version := options.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}; this Gammascope reads version {FORMAT_VERSION}."
+        )
+    return options
+
+
+def _configure(name: str, weights: Mapping[str, Tensor], options: Mapping[str, Any]) -> ZipformerConfig:
+    try:
+        config = infer_config({key: tensor.shape for key, tensor in weights.items()}, parse_options(options))
+    except KeyError as error:
+        raise InputError(
+            f"The model {name} is not a complete Zipformer: it lacks {error.args[0]}."
+        ) from error
+    except InputError as error:
+        raise InputError(f"The model {name} cannot be built: {error}") from error
+    except (IndexError, ValueError) as error:
+        raise InputError(f"The model {name} has Zipformer's keys but other shapes.") from error
+    if not (config.use_ctc or config.use_transducer or config.use_attention_decoder):
+        raise InputError(f"The model {name} is an encoder with no head to write text.")
+    return config
+
+
+def _matching_state(name: str, model: Zipformer, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The weights under our keys. Any that the model would lack, misread or ignore is an error."""
+    state = {}
+    for key, expected in model.state_dict().items():
+        stored = icefall_key(key)
+        if stored not in weights:
+            raise InputError(f"The model {name} is not a complete Zipformer: it lacks {stored}.")
+        if weights[stored].shape != expected.shape:
+            raise InputError(
+                f"The model {name} does not fit its configuration: {stored} has shape "
+                f"{tuple(weights[stored].shape)}, not {tuple(expected.shape)}."
+            )
+        state[key] = weights[stored].float()
+        if not state[key].sum().isfinite():
+            raise InputError(f"The model {name} is damaged: {stored} holds NaN or infinite values.")
+    if unused := weights.keys() - map(icefall_key, state):
+        raise InputError(
+            f"The model {name} does not fit its configuration, which has no place for {min(unused)}."
+        )
+    return state

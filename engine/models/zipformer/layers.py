@@ -1,0 +1,131 @@
+"""Zipformer's elementary functions, and the layers that its modules share."""
+
+import math
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from engine.models.shapers import Balancer, RangeKeeper, ramp
+
+Layer = TypeVar("Layer", nn.Linear, nn.Conv1d, nn.Conv2d)
+
+
+class _Swoosh(torch.autograd.Function):
+    """softplus(x - shift) - 0.08 x - offset, computed in float32.
+
+    softplus(z) is taken as z - ln σ(z). On a CPU that is several times faster than torch's softplus,
+    and σ(z) is also the derivative.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, shift: float, offset: float) -> Tensor:
+        z = (x.float() - shift).clamp_(min=-17)  # softplus is below float32's resolution from here down
+        sigmoid = z.sigmoid()
+        z -= sigmoid.log()
+        if ctx.needs_input_grad[0]:
+            ctx.save_for_backward(sigmoid.sub_(0.08).to(x.dtype))
+        return z.sub_(x, alpha=0.08).sub_(offset).to(x.dtype)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        (slope,) = ctx.saved_tensors
+        return grad * slope, None, None
+
+
+class SwooshR(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return _Swoosh.apply(x, 1.0, 0.313261687)
+
+
+class SwooshL(nn.Module):
+    """Further right than SwooshR, so that it is normally off. Its input is always balanced."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.balancer = Balancer((0.3, 1), (0.75, 5))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _Swoosh.apply(self.balancer(x), 4.0, 0.035)
+
+
+class BiasNorm(nn.Module):
+    """x · exp(log_scale) / RMS(x - bias).
+
+    The bias appears only in the denominator. It lets a frame keep some of its length, which under
+    LayerNorm a network does by giving up a channel to a large constant.
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.log_scale = nn.Parameter(torch.tensor(1.0))
+        self.bias = nn.Parameter(torch.empty(width).normal_(std=1e-4))
+        self.keeper = RangeKeeper(-1.5, 1.5)
+
+    def forward(self, x: Tensor) -> Tensor:
+        length = torch.linalg.vector_norm(x - self.bias, dim=-1, keepdim=True)
+        return x * (self.keeper(self.log_scale).exp() * math.sqrt(x.shape[-1]) / length)
+
+
+class Bypass(nn.Module):
+    """A learnt mix, channel by channel, of a module's input and output."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.bypass_scale = nn.Parameter(torch.full((width,), 0.5))
+        # The high early floor makes every module learn before the model may route around it.
+        self.keeper = RangeKeeper(ramp(0.9, 0.2), 1)
+
+    def forward(self, before: Tensor, after: Tensor, mask: Tensor | None = None) -> Tensor:
+        scale = self.keeper(self.bypass_scale)
+        return torch.addcmul(before, after - before, scale if mask is None else scale * mask)
+
+
+class Downsample(nn.Module):
+    """A learnt weighted mean of every `factor` frames."""
+
+    def __init__(self, factor: int) -> None:
+        super().__init__()
+        self.factor = factor
+        self.bias = nn.Parameter(torch.zeros(factor))
+
+    def forward(self, x: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        """Frames (batch, frame, width) and their lengths, at the lower rate."""
+        batch, num_frames, width = x.shape
+        # Each utterance is extended with its own last frame, so a batch's padding never enters a mean.
+        frames = torch.arange(num_frames + -num_frames % self.factor, device=x.device)
+        rows = torch.arange(batch, device=x.device)[:, None] * num_frames
+        index = rows + torch.minimum(frames, lengths[:, None] - 1)
+        windows = x.flatten(0, 1).index_select(0, index.flatten()).view(batch, -1, self.factor, width)
+        return (windows * self.bias.softmax(0)[:, None]).sum(2), (lengths + self.factor - 1) // self.factor
+
+
+class DepthwiseConv(nn.Conv1d):
+    """A depthwise convolution over the frames of (batch, frame, width), padded to keep their number."""
+
+    def __init__(self, width: int, kernel: int, causal: bool = False) -> None:
+        super().__init__(width, width, kernel, groups=width)
+        self.margin = kernel - 1 if causal else kernel // 2
+
+    def forward(self, x: Tensor) -> Tensor:
+        # As a channels-last image the frames need no transposing, and take a far faster CPU kernel.
+        image = x[:, :, None].permute(0, 3, 1, 2)
+        image = functional.conv2d(
+            image, self.weight[..., None], self.bias, padding=(self.margin, 0), groups=self.groups
+        )
+        return image.permute(0, 2, 3, 1)[:, : x.shape[1], 0]
+
+
+@torch.no_grad()
+def scaled(layer: Layer, scale: float) -> Layer:
+    """The layer, with its initial weight multiplied by `scale` and a bias to match."""
+    layer.weight.mul_(scale)
+    if layer.bias is not None:
+        layer.bias.uniform_(-0.1 * scale, 0.1 * scale)
+    return layer
+
+
+def valid_frames(lengths: Tensor, num_frames: int) -> Tensor:
+    """(batch, frame), false on padding."""
+    return torch.arange(num_frames, device=lengths.device) < lengths[:, None]

@@ -1,0 +1,65 @@
+"""The transducer head: a predictor that remembers only the last few tokens, and a joiner."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from engine.models.shapers import Balancer
+from engine.models.zipformer.config import ZipformerConfig
+from engine.models.zipformer.layers import scaled
+
+NO_TOKEN = -1  # what precedes the opening blank; it embeds as zeros
+_GROUP_CHANNELS = 4
+
+
+class Predictor(nn.Module):
+    def __init__(self, config: ZipformerConfig) -> None:
+        super().__init__()
+        width, self.context_size = config.decoder_dim, config.context_size
+        self.embedding = nn.Embedding(config.vocab_size, width)
+        self.conv = (
+            nn.Conv1d(width, width, self.context_size, groups=width // _GROUP_CHANNELS, bias=False)
+            if self.context_size > 1
+            else None
+        )
+        self.balancer = Balancer((0, 1), (0.5, 1), share=0.05)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        """States (batch, position, width) for tokens (batch, position): blank, then the labels."""
+        x = self.balancer(self.embedding(tokens.clamp(min=0)) * (tokens != NO_TOKEN)[..., None])
+        if self.conv is None:
+            return x
+        # One product per group of channels: a search's inputs are too small for a convolution kernel to pay.
+        contexts = functional.pad(x, (0, 0, self.context_size - 1, 0)).unfold(1, self.context_size, 1)
+        groups = (self.conv.groups, -1)
+        x = torch.einsum(
+            "bugik,goik->bugo", contexts.unflatten(2, groups), self.conv.weight.unflatten(0, groups)
+        )
+        return self.balancer(x.flatten(2).relu())
+
+
+class Joiner(nn.Module):
+    def __init__(self, config: ZipformerConfig) -> None:
+        super().__init__()
+        self.encoder_proj = scaled(nn.Linear(config.output_dim, config.joiner_dim), 0.25)
+        self.decoder_proj = scaled(nn.Linear(config.decoder_dim, config.joiner_dim), 0.25)
+        self.output_linear = nn.Linear(config.joiner_dim, config.vocab_size)
+
+    def forward(self, frames: Tensor, states: Tensor) -> Tensor:
+        """Logits for outputs of `encoder_proj` and `decoder_proj`, which broadcast against each other."""
+        return self.output_linear(torch.tanh(frames + states))
+
+
+class Transducer(nn.Module):
+    def __init__(self, config: ZipformerConfig) -> None:
+        super().__init__()
+        self.predictor = Predictor(config)
+        self.joiner = Joiner(config)
+        # These two serve only the "simple" training loss.
+        self.simple_am_proj = scaled(nn.Linear(config.output_dim, config.vocab_size), 0.25)
+        self.simple_lm_proj = scaled(nn.Linear(config.decoder_dim, config.vocab_size), 0.25)
+
+    def forward(self, frames: Tensor, states: Tensor) -> Tensor:
+        """Logits (batch, frame, position, token) for every pair of an encoder frame and a predictor state."""
+        joiner = self.joiner
+        return joiner(joiner.encoder_proj(frames)[:, :, None], joiner.decoder_proj(states)[:, None])
