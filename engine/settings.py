@@ -1,13 +1,17 @@
 """Frozen dataclasses whose fields describe and check themselves."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cache
+from numbers import Integral, Real
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Self, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from engine.errors import InputError
 
 T = TypeVar("T")
+
+_PLAIN = {int: "a whole number", float: "a number", bool: "true or false"}
 
 
 def setting(default: T, about: str, low: float | None = None, high: float | None = None) -> T:
@@ -33,8 +37,16 @@ class Setting:
     def check(self, value: Any) -> None:
         if value is None and self.default is None:
             return
+        if self.kind in _PLAIN and not _is_plain(value, self.kind):
+            raise InputError(f"{self.name} must be {_PLAIN[self.kind]}, not {value!r}.")
+        if self.kind == tuple[int, ...] and not (
+            isinstance(value, tuple) and all(_is_plain(each, int) for each in value)
+        ):
+            raise InputError(f"{self.name} must be a list of whole numbers, not {value!r}.")
         if self.choices and value not in self.choices:
-            raise InputError(f"{self.name} must be one of {', '.join(map(str, self.choices))}, not {value!r}.")
+            raise InputError(
+                f"{self.name} must be one of {', '.join(map(str, self.choices))}, not {value!r}."
+            )
         if self.low is not None and not value >= self.low:
             raise InputError(f"{self.name} must be at least {self.low:g}, not {value:g}.")
         if self.high is not None and not value <= self.high:
@@ -45,7 +57,16 @@ class Setting:
 class Settings:
     def __post_init__(self) -> None:
         for name, declared in describe(type(self)).items():
+            if isinstance(value := getattr(self, name), list | range):
+                object.__setattr__(self, name, tuple(value))
             declared.check(getattr(self, name))
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> Self:
+        for name in values:
+            if name not in describe(cls):
+                raise InputError(f"there is no setting called {name}.")
+        return cls(**values)
 
 
 @cache
@@ -56,6 +77,12 @@ def describe(settings: type[Settings]) -> dict[str, Setting]:
         each.name: Setting(each.name, _required(hints[each.name]), each.default, **each.metadata)
         for each in fields(settings)
     }
+
+
+def _is_plain(value: Any, kind: type) -> bool:
+    if isinstance(value, bool) or kind is bool:
+        return isinstance(value, kind) and kind is bool
+    return isinstance(value, Integral if kind is int else Real)
 
 
 def _required(annotation: Any) -> Any:

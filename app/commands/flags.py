@@ -1,7 +1,7 @@
 """Command-line flags made from a settings class, and back."""
 
 import argparse
-from dataclasses import MISSING
+from dataclasses import MISSING, replace
 from typing import Any, TypeVar, get_origin
 
 from engine.settings import Setting, Settings, describe
@@ -11,18 +11,20 @@ S = TypeVar("S", bound=Settings)
 
 def add_flags(parser: argparse.ArgumentParser, settings: type[Settings]) -> None:
     for name, declared in describe(settings).items():
-        shown = "" if declared.default in (None, MISSING) else " (default: %(default)s)"
+        shown = "" if declared.default in (None, MISSING) else f" (default: {declared.default})"
         parser.add_argument(
             _flag(name),
-            default=declared.default,
+            default=argparse.SUPPRESS,
             required=declared.default is MISSING,
-            help=declared.about.replace("%", "%%") + shown,
+            help=(declared.about + shown).replace("%", "%%"),
             **_parsing(declared),
         )
 
 
-def from_flags(args: argparse.Namespace, settings: type[S]) -> S:
-    return settings(**{name: getattr(args, name) for name in describe(settings)})
+def from_flags(args: argparse.Namespace, settings: type[S], base: S | None = None) -> S:
+    """The settings that the flags give. The rest come from `base`, or else are the defaults."""
+    given = {name: getattr(args, name) for name in describe(settings) if hasattr(args, name)}
+    return replace(base, **given) if base else settings(**given)
 
 
 def to_flags(values: Settings) -> list[str]:

@@ -64,6 +64,10 @@ class PaperRule:
         started = previous != NO_ANCHOR
         return started & (gamma > previous + self.nu), started & (gamma < previous - self.rewind_margin)
 
+    def firings(self, weights: Tensor, anchors: Tensor) -> dict[str, Tensor]:
+        leaps, rewinds = self.branches(self.gamma(weights), anchors)
+        return {"leap": leaps, "rewind": rewinds}
+
     def advance(self, lens: Lens, focus: Tensor) -> Tensor:
         anchors = lens.anchors[:, 0].clone()
         weights = lens.used if self.reads_after_edit else lens.raw
@@ -71,8 +75,8 @@ class PaperRule:
             anchors[:, layer] = self.gamma(weights[layer]).mT.flatten(0, 1)
         return anchors
 
-    def bars_end(self, anchors: Tensor) -> Tensor:
-        return anchors.new_zeros(len(anchors), dtype=torch.bool)
+    def end_bias(self, anchors: Tensor) -> Tensor:
+        return anchors.new_zeros(len(anchors))
 
     def select(self, utterances: Tensor) -> Self:
         return replace(self, lengths=self.lengths[utterances])

@@ -17,11 +17,14 @@ class Rule(Protocol):
     def edit(self, weights: Tensor, anchors: Tensor) -> Tensor:
         """New weights (batch, head, query, frame), given anchors (batch, head, query)."""
 
+    def firings(self, weights: Tensor, anchors: Tensor) -> dict[str, Tensor]:
+        """Where (batch, head, query) each named branch of that edit is taken."""
+
     def advance(self, lens: "Lens", focus: Tensor) -> Tensor:
         """The anchors (row, layer, head) of the step after the one that `lens` saw."""
 
-    def bars_end(self, anchors: Tensor) -> Tensor:
-        """For each row of anchors (row, layer, head), whether the end token is forbidden."""
+    def end_bias(self, anchors: Tensor) -> Tensor:
+        """For each row of anchors (row, layer, head), what to add to the end token's logit."""
 
     def select(self, utterances: Tensor) -> Self:
         """The rule for part of the batch."""
@@ -52,7 +55,12 @@ class Lens:
         return self.anchors[:, :, layer].reshape(batch, -1, num_heads).mT
 
     def focus(self, heads: Sequence[tuple[int, int]], lengths: Tensor) -> Tensor:
-        """The mean of the heads' weights as used, (row × query, frame), with padding frames zeroed."""
-        mean = torch.stack([self.used[layer][:, head] for layer, head in heads]).mean(0)
+        """The heads' mean attention (row × query, frame), with padding frames zeroed.
+
+        It counts only weight that the model chose and the edit let through, so an edit cannot vouch for
+        itself.
+        """
+        chosen = [torch.minimum(self.raw[layer][:, head], self.used[layer][:, head]) for layer, head in heads]
+        mean = torch.stack(chosen).mean(0)
         real = torch.arange(mean.shape[-1], device=mean.device) < lengths[:, None, None]
         return (mean * real).flatten(0, 1)

@@ -177,7 +177,9 @@ class Decoder(nn.Module):
 
     def logits(self, states: Tensor) -> Tensor:
         """Apart from `forward` because it is the largest product, and often only one position needs it."""
-        return functional.linear(states, self.embedding.weight) if self.output is None else self.output(states)
+        return (
+            functional.linear(states, self.embedding.weight) if self.output is None else self.output(states)
+        )
 
 
 class Sinusoids(nn.Module):

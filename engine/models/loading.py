@@ -1,15 +1,25 @@
-"""A speech model from its name, folder or file."""
+"""A speech model from its name, folder or file, ready on its device."""
 
 import torch
 
-import assets
 from engine.errors import InputError
+from engine.models.names import SHORT_NAMES
 from engine.models.source import Source
 from engine.models.speech_model import SpeechModel
 from engine.models.whisper.checkpoint import is_whisper, load_whisper
+from engine.models.zipformer.checkpoint import load_zipformer
 
 
-def load_model(name: str) -> SpeechModel:
-    """The model on the CPU in float32, in evaluation mode."""
-    source = Source.open(name)
-    return load_whisper(source).float().eval()
+def load_model(name: str, device: str | None = None, exact: bool = True) -> SpeechModel:
+    """The model in evaluation mode, on the GPU if there is one and no device is named."""
+    target = _device(device)
+    source = Source.open(SHORT_NAMES.get(name, name))
+    model = load_whisper(source) if is_whisper(source) else load_zipformer(source)
+    return model.to(target, torch.float32).eval()
+
+
+def _device(name: str | None) -> torch.device:
+    try:
+        return torch.empty(0, device=name or ("cuda" if torch.cuda.is_available() else "cpu")).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"The device {name} is not available here; try cpu.") from error

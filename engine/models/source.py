@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 import huggingface_hub
+from huggingface_hub.constants import HF_HUB_CACHE
 from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
 
 from engine.errors import InputError
@@ -33,10 +34,14 @@ class Source:
             folder = parent.parent if parent.name == "exp" else parent
             return cls(name, _listing(folder), folder, path.absolute().relative_to(folder).as_posix())
         with _explaining_failure(name):
-            # This stores the newest listing and no file. Offline, it finds the listing stored before.
-            revision = Path(huggingface_hub.snapshot_download(name, allow_patterns=[])).name
-            listing = huggingface_hub.get_cached_repo_tree(name, revision=revision)
-            return cls(name, tuple(file.path for file in listing), revision=revision)
+            revision = huggingface_hub.resolve_revision(name)
+        try:
+            return cls(
+                name, tuple(huggingface_hub.list_repo_files(name, revision=revision)), revision=revision
+            )
+        except Exception:  # Offline, the model is what the cache holds of it.
+            folder = Path(HF_HUB_CACHE, f"models--{name.replace('/', '--')}", "snapshots", revision.resolved)
+            return cls(name, _listing(folder), folder)
 
     def fetch(self, file: str) -> Path:
         if file not in self.files:

@@ -75,7 +75,12 @@ class _BarredTokens:
 
 
 def _step(
-    batch: Batch, state: DecodeState, beam: int, rule: Rule | None, fusion: Fusion | None, barred: _BarredTokens
+    batch: Batch,
+    state: DecodeState,
+    beam: int,
+    rule: Rule | None,
+    fusion: Fusion | None,
+    barred: _BarredTokens,
 ) -> None:
     end_token = batch.model.end_token
     lens = Lens(rule, state.anchors[:, None])
@@ -85,7 +90,7 @@ def _step(
 
     logits += torch.where(state.steps[:, None] == 0, barred.at_first, barred.always)
     if rule:
-        logits[:, end_token].masked_fill_(rule.bars_end(state.anchors), -math.inf)
+        logits[:, end_token] += rule.end_bias(state.anchors)
     log_probs = logits.log_softmax(-1)
     parents, tokens, scores = _choose(state, fusion.score(log_probs) if fusion else log_probs, beam)
 

@@ -38,7 +38,9 @@ class DecodeState:
             track=Track(
                 tokens=torch.empty(shape, dtype=torch.long, device=device),
                 log_probs=torch.empty(shape, device=device),
-                anchors=torch.empty(*shape, config.num_layers, config.num_heads, dtype=torch.long, device=device),
+                anchors=torch.empty(
+                    *shape, config.num_layers, config.num_heads, dtype=torch.long, device=device
+                ),
                 focus=torch.empty(*shape, batch.memory.hidden.shape[-1], device=device),
             ),
             steps=torch.zeros(num_rows, dtype=torch.long, device=device),

@@ -44,7 +44,9 @@ def is_whisper(source: Source) -> bool:
 def load_whisper(source: Source) -> Whisper:
     config = _json(source, "config.json")
     # Older checkpoints keep their generation settings in config.json.
-    settings = config | {key: value for key, value in _json(source, "generation_config.json").items() if value}
+    settings = config | {
+        key: value for key, value in _json(source, "generation_config.json").items() if value
+    }
     vocabulary = _vocabulary(source)
     special = _special_tokens(source, vocabulary, settings)
     with torch.device("meta"):

@@ -28,5 +28,7 @@ def log_mel(waveforms: Sequence[Tensor], num_bins: int, num_frames: int) -> Tens
 
 @cache
 def _filters(num_bins: int, device: torch.device) -> Tensor:
-    filters = melscale_fbanks(FFT_SIZE // 2 + 1, 0, SAMPLE_RATE / 2, num_bins, SAMPLE_RATE, "slaney", "slaney")
+    filters = melscale_fbanks(
+        FFT_SIZE // 2 + 1, 0, SAMPLE_RATE / 2, num_bins, SAMPLE_RATE, "slaney", "slaney"
+    )
     return filters.T.to(device)

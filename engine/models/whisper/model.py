@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from engine.audio import SAMPLE_RATE
-from engine.errors import InputError
 from engine.models.decoder import Decoder, DecoderConfig, Memory
 from engine.models.speech_model import Encoding, Prompt, SpeechModel
 from engine.models.whisper.encoder import Encoder, EncoderConfig
@@ -46,16 +45,17 @@ class Whisper(SpeechModel):
         config = self.encoder.config
         frames = self.encoder(log_mel(waveforms, config.num_bins, 2 * config.num_frames).to(self.dtype))
         frame_samples = round(self.frame_s * SAMPLE_RATE)
-        lengths = torch.tensor([math.ceil(len(each) / frame_samples) for each in waveforms], device=self.device)
+        lengths = torch.tensor(
+            [math.ceil(len(each) / frame_samples) for each in waveforms], device=self.device
+        )
         return Encoding(frames, lengths, visible=torch.full_like(lengths, config.num_frames))
 
     def prompts(self, memory: Memory, language: str | None) -> list[Prompt]:
-        if language is not None and language not in self.languages:
-            known = "only en" if len(self.languages) == 1 else "codes such as en, de and zh"
-            raise InputError(f"This model has no language {language!r}; it knows {known}.")
         special = self.special
         start = torch.full((len(memory.hidden), 1), special.start, device=self.device)
-        guesses = self.decoder.logits(self.decoder(start, memory)[:, 0]).softmax(-1, dtype=torch.float32).cpu()
+        guesses = (
+            self.decoder.logits(self.decoder(start, memory)[:, 0]).softmax(-1, dtype=torch.float32).cpu()
+        )
         return [self._prompt(guess, language) for guess in guesses]
 
     def token_limit(self, num_frames: int) -> int:

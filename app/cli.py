@@ -1,0 +1,42 @@
+"""The `gammascope` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from app.commands import serve, train, transcribe
+from engine.errors import InputError
+
+COMMANDS = {"serve": serve, "transcribe": transcribe, "train": train}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help", "--version")):
+        arguments.insert(0, "serve")
+    args = _parser().parse_args(arguments)
+    try:
+        return int(COMMANDS[args.command].run(args))
+    except InputError as error:
+        print(error, file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="gammascope",
+        description="See where a speech recogniser skips or repeats speech, and repair it.",
+        epilog="With no command, it serves the page.",
+    )
+    parser.add_argument("--version", action="version", version=version("gammascope"))
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, command in COMMANDS.items():
+        command.add_arguments(commands.add_parser(name, help=command.__doc__, description=command.__doc__))
+    return parser
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,32 @@
+"""The flags of every command that decodes."""
+
+import argparse
+from pathlib import Path
+
+import engine
+from app.commands.flags import add_flags, from_flags
+from engine.models.names import DEFAULT_MODEL
+from engine.options import Options
+from engine.settings_file import SavedSettings
+
+
+def add_decoding_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", help=f"name, folder or file (default: {DEFAULT_MODEL})")
+    parser.add_argument("--device", help="cpu, cuda or cuda:N (default: the GPU if there is one)")
+    parser.add_argument("--exact", action="store_true", help="float32 and no approximate speed-up")
+    parser.add_argument(
+        "--settings", type=Path, help="a settings file from the page; other flags override it"
+    )
+    add_flags(parser, Options)
+
+
+def decoding_options(args: argparse.Namespace) -> Options:
+    return from_flags(args, Options, _saved(args).options)
+
+
+def load_recognizer(args: argparse.Namespace) -> "engine.Recognizer":
+    return engine.Recognizer.load(args.model or _saved(args).model, args.device, args.exact)
+
+
+def _saved(args: argparse.Namespace) -> SavedSettings:
+    return SavedSettings.read(args.settings) if args.settings else SavedSettings(DEFAULT_MODEL, Options())

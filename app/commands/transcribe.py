@@ -1,0 +1,71 @@
+"""Transcribe audio files."""
+
+import argparse
+import json
+import sys
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import engine
+from app.commands.decoding import add_decoding_flags, decoding_options, load_recognizer
+from engine.errors import InputError
+from engine.formats import FORMATS
+
+if TYPE_CHECKING:
+    from engine import Audio, Transcript
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE")
+    parser.add_argument("--format", choices=FORMATS, default="text", help="(default: %(default)s)")
+    parser.add_argument(
+        "--channel", type=int, help="hear only this channel, counted from 1; all if not given"
+    )
+    add_decoding_flags(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.format in ("srt", "vtt") and len(args.files) > 1:
+        raise InputError(f"A subtitle file holds one recording, so --format {args.format} takes one FILE.")
+    options = decoding_options(args)
+    recognizer = load_recognizer(args)
+    failed = False
+    for path, result in _results(recognizer, options, args.files, args.channel):
+        if isinstance(result, InputError):
+            failed = True
+            print(result, file=sys.stderr)
+            if args.format == "jsonl":
+                print(json.dumps({"audio": path, "error": str(result)}, ensure_ascii=False), flush=True)
+            continue
+        print(FORMATS[args.format](replace(result, name=path)), end="", flush=True)
+        faults = () if args.format == "jsonl" else (f"{path}: {fault.describe()}" for fault in result.faults)
+        for message in (*result.notes, *faults):
+            print(message, file=sys.stderr)
+    return int(failed)
+
+
+def _results(
+    recognizer: "engine.Recognizer", options: "engine.Options", paths: list[str], channel: int | None
+) -> Iterator[tuple[str, "Transcript | InputError"]]:
+    """Each path with its transcript or its error, in input order, though the files are read ahead."""
+    read: deque[tuple[str, InputError | None]] = deque()
+
+    def readable() -> Iterator["Audio"]:
+        for path in paths:
+            try:
+                audio = engine.read_audio(path, channel)
+            except InputError as error:
+                read.append((path, error))
+            else:
+                read.append((path, None))
+                yield audio
+
+    for transcript in recognizer.stream(readable(), options):
+        path, failure = read.popleft()
+        while failure:
+            yield path, failure
+            path, failure = read.popleft()
+        yield path, transcript
+    yield from ((path, failure) for path, failure in read if failure)

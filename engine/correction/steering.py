@@ -1,0 +1,93 @@
+"""The guard's edit: confine attention to the next unheard speech, and bar the end while some is left."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from engine.correction.rule import Lens
+from engine.correction.track import NO_ANCHOR
+
+PUSH = 25.0  # Attention outside the window is multiplied by exp(-PUSH × β).
+
+
+@dataclass(frozen=True)
+class Course:
+    """How to steer through one utterance: for each frame that the anchor may be on, a row of limits."""
+
+    first: NDArray[np.int64]  # the window that attention is confined to
+    last: NDArray[np.int64]
+    least: NDArray[np.int64]  # the next anchor is γ, brought within these
+    most: NDArray[np.int64]
+    ending: NDArray[np.int64]  # -1 bars the end token, 1 forces it, 0 leaves it to the model
+
+
+@dataclass(frozen=True)
+class Steering:
+    """Its anchor is the frontier: the furthest frame that the decode has reliably reached."""
+
+    layers: frozenset[int]
+    beta: float
+    lengths: Tensor  # (batch,) real frames
+    courses: Tensor  # (batch, frame, column of Course)
+    releases: Tensor  # (batch,) steering stops when the anchor gets here
+
+    @classmethod
+    def along(
+        cls,
+        courses: Sequence[Course],
+        releases: Sequence[int],
+        layers: frozenset[int],
+        beta: float,
+        lengths: Tensor,
+    ) -> Self:
+        tables = [torch.from_numpy(np.stack(list(vars(course).values()), -1)) for course in courses]
+        table = pad_sequence(tables, batch_first=True).to(lengths.device)
+        return cls(layers, beta, lengths, table, torch.tensor(releases, device=lengths.device))
+
+    def edit(self, weights: Tensor, anchors: Tensor) -> Tensor:
+        frames = torch.arange(weights.shape[-1], device=weights.device)
+        first, last, *_ = self._limits(anchors[..., None])
+        # Padding stays visible, because Whisper's heads rest there when they have nothing to say.
+        outside = ((frames < first) | (frames > last)) & (frames < self.lengths[:, None, None, None])
+        edited = torch.where(outside, weights * math.exp(-PUSH * self.beta), weights)
+        return torch.where(anchors[..., None] == NO_ANCHOR, weights, edited / edited.sum(-1, keepdim=True))
+
+    def firings(self, weights: Tensor, anchors: Tensor) -> dict[str, Tensor]:
+        return {"steer": anchors != NO_ANCHOR}
+
+    def advance(self, lens: Lens, focus: Tensor) -> Tensor:
+        anchors = lens.anchors[:, 0]
+        frontier = self._frontier(anchors)
+        _, _, least, most, _ = self._limits(frontier)
+        moved = focus.argmax(-1).view_as(frontier).clamp(least, most)
+        released = (frontier == NO_ANCHOR) | (moved >= self.releases[:, None])
+        return moved.masked_fill(released, NO_ANCHOR).view(-1, 1, 1).expand_as(anchors)
+
+    def end_bias(self, anchors: Tensor) -> Tensor:
+        frontier = self._frontier(anchors)
+        ending = self._limits(frontier)[-1].masked_fill(frontier == NO_ANCHOR, 0)
+        return ending.flatten() * 1e4
+
+    def select(self, utterances: Tensor) -> Self:
+        return replace(
+            self,
+            lengths=self.lengths[utterances],
+            courses=self.courses[utterances],
+            releases=self.releases[utterances],
+        )
+
+    def _frontier(self, anchors: Tensor) -> Tensor:
+        """(batch, beam), from anchors (row, layer, head) that are equal in every layer and head."""
+        return anchors[:, 0, 0].view(len(self.lengths), -1)
+
+    def _limits(self, anchors: Tensor) -> tuple[Tensor, ...]:
+        """The course's columns at anchors (batch, ...)."""
+        utterances = torch.arange(len(anchors), device=anchors.device).view(-1, *[1] * (anchors.ndim - 1))
+        return self.courses[utterances, anchors].unbind(-1)

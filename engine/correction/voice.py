@@ -1,0 +1,40 @@
+"""Where there is a voice, according to the Silero detector."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from engine.audio import SAMPLE_RATE, Samples
+
+STEP_S = 512 / SAMPLE_RATE
+PEAK = 0.5  # Audio is scaled to this, since the detector misses quiet recordings.
+
+
+@dataclass(frozen=True)
+class Voice:
+    """The detector runs only when asked, which a healthy decode seldom does."""
+
+    samples: Samples
+
+    @cached_property
+    def probability(self) -> Samples:
+        """One for every `STEP_S` of audio."""
+        gain = PEAK / max(float(np.abs(self.samples).max()), 1e-3)
+        return _detector().audio_forward(self.samples * gain)
+
+    def in_frames(self, num_frames: int, frame_s: float) -> NDArray[np.bool_]:
+        steps = ((np.arange(num_frames) + 0.5) * frame_s / STEP_S).astype(int)
+        return self.probability.take(steps, mode="clip") > 0.5
+
+
+@cache
+def _detector() -> Any:
+    threads = torch.get_num_threads()
+    from silero_vad import load_silero_vad
+
+    torch.set_num_threads(threads)  # The import leaves the whole process with one.
+    return load_silero_vad(sequence=True)

@@ -1,0 +1,153 @@
+"""The engine's front door: load a model once, then transcribe."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import islice
+from typing import Self, overload
+
+import torch
+
+from engine.audio import Audio, read_audio
+from engine.decoding import Decoding
+from engine.errors import InputError
+from engine.models.loading import load_model
+from engine.models.names import DEFAULT_MODEL
+from engine.models.speech_model import SpeechModel
+from engine.options import Options, Search
+from engine.recording import Recording, Window
+from engine.trace import Trace, replay
+from engine.transcript import Segment, Transcript
+
+AudioLike = str | os.PathLike[str] | Audio | Recording
+Progress = Callable[[float], None]
+"""Called at every step with the seconds of audio finished so far. Raise from it to cancel."""
+
+BATCH_WINDOWS = 8
+
+
+@dataclass(frozen=True)
+class Recognizer:
+    """A loaded model. It keeps nothing between calls, so threads may share it."""
+
+    name: str
+    model: SpeechModel = field(repr=False)
+
+    @classmethod
+    def load(
+        cls, name: str | os.PathLike[str] = DEFAULT_MODEL, device: str | None = None, exact: bool = False
+    ) -> Self:
+        """Load a Hugging Face name, a short name, a folder or a file, on the GPU if there is one.
+
+        `exact` keeps float32 and the model's own padding, with no approximate speed-up.
+        """
+        return cls(str(name), load_model(str(name), device, exact))
+
+    @property
+    def num_layers(self) -> int:
+        """Of the attention decoder; 0 if there is none."""
+        return self.model.decoder.config.num_layers if self.model.decoder else 0
+
+    @property
+    def searches(self) -> tuple[Search, ...]:
+        """Those that the model's heads allow, the default first."""
+        decoder, ctc = self.model.decoder is not None, self.model.ctc is not None
+        allowed: dict[Search, bool] = {
+            "attention": decoder,
+            "transducer": self.model.transducer is not None,
+            "ctc": ctc,
+            "rescore": decoder and ctc,
+            "joint": decoder and ctc,
+        }
+        return tuple(search for search, possible in allowed.items() if possible)
+
+    def prepare(self, audio: AudioLike) -> Recording:
+        """Audio that keeps its encoder output, for transcribing many times."""
+        return self._recording(audio, owner=self.model)
+
+    @overload
+    def transcribe(
+        self, audios: AudioLike, options: Options | None = None, progress: Progress | None = None
+    ) -> Transcript: ...
+
+    @overload
+    def transcribe(
+        self, audios: Iterable[AudioLike], options: Options | None = None, progress: Progress | None = None
+    ) -> list[Transcript]: ...
+
+    def transcribe(
+        self,
+        audios: AudioLike | Iterable[AudioLike],
+        options: Options | None = None,
+        progress: Progress | None = None,
+    ) -> Transcript | list[Transcript]:
+        """One transcript for one audio, or a list for many, which are decoded in batches."""
+        if isinstance(audios, str | os.PathLike | Audio | Recording):
+            return next(self.stream([audios], options, progress))
+        return list(self.stream(audios, options, progress))
+
+    def stream(
+        self, audios: Iterable[AudioLike], options: Options | None = None, progress: Progress | None = None
+    ) -> Iterator[Transcript]:
+        """Transcripts in input order, each as soon as it is ready. Only a batch is read ahead."""
+        options = self.resolve(options or Options())
+        waiting: deque[Recording] = deque()
+
+        def windows() -> Iterator[Window]:
+            for audio in audios:
+                waiting.append(recording := self._recording(audio))
+                # A copy takes the encoder output with it when its batch is done.
+                yield from (
+                    recording.windows if recording.owner else (each.blank() for each in recording.windows)
+                )
+
+        segments: list[Segment] = []
+        for segment in self._segments(windows(), options, progress or (lambda _: None)):
+            segments.append(segment)
+            if len(segments) == len(waiting[0].windows):
+                audio = waiting.popleft().audio
+                yield Transcript(audio.name, audio.duration_s, tuple(segments), options, audio.notes)
+                segments = []
+
+    @torch.inference_mode()
+    def trace(self, audio: AudioLike, transcript: Transcript, segment: int = 0) -> Trace | None:
+        """The cross-attention behind one segment of the audio's transcript.
+
+        None if the model has no attention decoder, or the audio was too short to decode.
+        """
+        window = self._recording(audio).windows[segment]
+        if self.model.decoder is None or not window.audible:
+            return None
+        return replay(Decoding(self.model, [window], transcript.options), transcript.segments[segment])
+
+    def resolve(self, options: Options) -> Options:
+        """The options with this model's default search and layers. Raises if it cannot follow them."""
+        search = options.search or self.searches[0]
+        if search not in self.searches:
+            raise InputError(
+                f"The model {self.name} has no {search} search; use {' or '.join(self.searches)}."
+            )
+        languages = self.model.languages
+        if languages and options.language not in (None, *languages):
+            known = "only en" if len(languages) == 1 else "codes such as en, de and zh"
+            raise InputError(f"The model {self.name} has no language {options.language!r}; it knows {known}.")
+        layers = options.layer_indices(self.num_layers) if self.num_layers else ()
+        return replace(options, search=search, layers=tuple(sorted(layer + 1 for layer in layers)))
+
+    def _recording(self, audio: AudioLike, owner: SpeechModel | None = None) -> Recording:
+        if isinstance(audio, Recording):
+            return audio if audio.owner is self.model else Recording.cut(audio.audio, owner)
+        return Recording.cut(audio if isinstance(audio, Audio) else read_audio(audio), owner)
+
+    def _segments(self, windows: Iterator[Window], options: Options, progress: Progress) -> Iterator[Segment]:
+        done_s = 0.0
+        while batch := list(islice(windows, BATCH_WINDOWS)):
+            audible = [window for window in batch if window.audible]
+            with torch.inference_mode():
+                decoding = Decoding(self.model, audible, options, partial(progress, done_s))
+                decoded = iter(decoding.segments() if audible else ())
+            for window in batch:
+                done_s += window.end_s - window.start_s
+                yield next(decoded) if window.audible else Segment(window.start_s, window.end_s)

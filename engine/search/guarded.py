@@ -1,0 +1,43 @@
+"""Runs the repairs that the guard asks for, those of a whole batch together."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+
+from engine.correction.evidence import Evidence
+from engine.correction.guard import Repair, Verdict, guard
+from engine.correction.steering import Steering
+from engine.correction.track import Track
+from engine.options import Options
+from engine.search.attention import attention_search
+from engine.search.batch import Batch
+
+
+def repair(
+    batch: Batch,
+    tracks: Sequence[Track],
+    evidence: Sequence[Evidence],
+    options: Options,
+    on_step: Callable[[], None] = lambda: None,
+) -> list[Verdict]:
+    """The guard's verdict on each utterance's uncorrected track."""
+    layers = options.layer_indices(batch.decoder.config.num_layers)
+    guards = [guard(*each) for each in zip(tracks, evidence, strict=True)]
+    verdicts: dict[int, Verdict] = {}
+    answers: dict[int, Track | None] = dict.fromkeys(range(len(guards)))
+    while True:
+        repairs: dict[int, Repair] = {}
+        for index, answer in answers.items():
+            try:
+                repairs[index] = next(guards[index]) if answer is None else guards[index].send(answer)
+            except StopIteration as done:
+                verdicts[index] = done.value
+        if not repairs:
+            return [verdicts[index] for index in range(len(guards))]
+        faulty = batch.select(torch.tensor(list(repairs), device=batch.lengths.device))
+        courses = [evidence[index].course for index in repairs]
+        releases = [each.release for each in repairs.values()]
+        steering = Steering.along(courses, releases, layers, options.beta, faulty.lengths)
+        starts = [each.start for each in repairs.values()]
+        redone = attention_search(faulty, options.beam, steering, starts, on_step=on_step)
+        answers = dict(zip(repairs, redone, strict=True))
