@@ -20,7 +20,7 @@ def read_nemo(manifest: Path) -> Iterator[Utterance | SetAside]:
 
 
 def _rows(listing: str) -> Iterator[tuple[str, Any]]:
-    """Each row with its place. `json.dump` and pandas save the same rows as one array, so that is read too."""
+    """Each row with its place. `json.dump` saves the same rows as one array, so that is read too."""
     whole = _parse(listing)
     if isinstance(whole, list):
         return ((f"item {number}", row) for number, row in enumerate(whole, 1))

@@ -14,17 +14,14 @@ MAX_TIME_MASKS, TIME_MASK_FRAMES, TIME_MASK_SHARE = 10, 100, 0.15
 CR_CTC_TIME_MASKING = 2.5
 
 
-def warp_time(features: Tensor, lengths: list[int], strength: float) -> Tensor:
-    """Move one frame of each utterance in (batch, frame, bin), stretching one side and squeezing the other."""
-    reach = round(MAX_WARP_FRAMES * strength)
-    warped = features.clone()
-    for row, length in enumerate(lengths):
-        if reach and length > 2 * reach + 1 and random.random() < PROBABILITY:
-            source = random.randrange(reach + 1, length - reach)
-            target = source + random.randint(-reach, reach)
-            warped[row, :target] = _resize(features[row, :source], target)
-            warped[row, target:length] = _resize(features[row, source:length], length - target)
-    return warped
+def warp_time(features: Tensor, strength: float) -> Tensor:
+    """Move one frame of (frame, bin) features, stretching one side and squeezing the other."""
+    reach, length = round(MAX_WARP_FRAMES * strength), len(features)
+    if not reach or length <= 2 * reach + 1 or random.random() >= PROBABILITY:
+        return features
+    source = random.randrange(reach + 1, length - reach)
+    target = source + random.randint(-reach, reach)
+    return torch.cat([_resize(features[:source], target), _resize(features[source:], length - target)])
 
 
 def mask(features: Tensor, strength: float, time_masking: float = 1.0) -> Tensor:

@@ -1,0 +1,59 @@
+"""Decode a corpus's audio as a stream, a little ahead of whoever uses it."""
+
+import os
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from typing import TypeVar
+
+from engine.audio import SAMPLE_RATE, Audio, read_audio
+from engine.corpus.records import SetAside, Utterance
+from engine.errors import InputError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+NUM_THREADS = min(8, os.cpu_count() or 1)
+OVERRUN_S = 0.5  # how far a rounded end time may lie past the end of its recording
+
+Loaded = tuple[Utterance, Audio] | SetAside
+
+
+def load_audio(utterances: Iterable[Utterance]) -> Iterator[Loaded]:
+    """Each utterance with its audio, or the reason it has none. Parts of one recording come together."""
+    recordings = defaultdict(list)
+    for utterance in utterances:
+        recordings[utterance.audio].append(utterance)
+    for parts in read_ahead(_load_parts, recordings.values()):
+        yield from parts
+
+
+def read_ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """`map` on threads. Unlike `Executor.map`, it holds only a few results at a time."""
+    pending: deque[Future[R]] = deque()
+    with ThreadPoolExecutor(NUM_THREADS) as pool:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > NUM_THREADS:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def _load_parts(utterances: list[Utterance]) -> list[Loaded]:
+    try:
+        audio = read_audio(utterances[0].audio)
+    except InputError as error:
+        return [SetAside(utterance.origin, str(error)) for utterance in utterances]
+    return [_cut(audio, utterance) for utterance in utterances]
+
+
+def _cut(audio: Audio, utterance: Utterance) -> Loaded:
+    end_s = audio.duration_s if utterance.end_s is None else utterance.end_s
+    if utterance.start_s >= audio.duration_s or end_s > audio.duration_s + OVERRUN_S:
+        return SetAside(
+            utterance.origin, f"It runs past the end of {audio.name}, at {audio.duration_s:.1f} s."
+        )
+    samples = audio.samples[round(utterance.start_s * SAMPLE_RATE) : round(end_s * SAMPLE_RATE)]
+    return utterance, replace(audio, samples=samples)

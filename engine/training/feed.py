@@ -1,0 +1,64 @@
+"""The batches of a run. Each is a function of the seed and its place in the run, so a resume needs only that."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.corpus.loading import read_ahead
+from engine.training.data_check import TrainingData
+from engine.training.examples import Renderer, Speech
+from engine.training.options import TrainOptions
+from engine.training.sampler import Example, plan_epoch
+from engine.training.world import World
+
+MIN_VALID_BATCH_S = 120.0  # Without gradients far more fits, and a search takes as many steps for any batch.
+
+
+@dataclass(frozen=True)
+class Step:
+    """One process's part of an update."""
+
+    speech: Speech
+    seed: int
+    epoch_done: float  # the share of the epoch that is over after this update
+    batches_done: int  # in this epoch, by all processes
+
+
+class Feed:
+    def __init__(self, data: TrainingData, options: TrainOptions, world: World) -> None:
+        self.data, self.options, self.recipe, self.world = data, options, options.recipe, world
+        noise = data.noise if data.noise.clips else None
+        self.renderer = Renderer(data.train, self.recipe.join_s > 0, options.perturb, noise)
+
+    def epoch(self, epoch: int, batches_done: int) -> Iterator[Step]:
+        """The rest of an epoch. If its batches do not divide among the processes, a few are used twice."""
+        plan, world = self._plan(epoch), self.world
+
+        def step(first: int) -> Step:
+            rng = np.random.default_rng([self.options.seed, epoch, first + world.rank, 1])
+            speech = self.renderer.render(plan[(first + world.rank) % len(plan)], rng)
+            done = first + world.size
+            return Step(speech, int(rng.integers(2**63)), min(1.0, done / len(plan)), done)
+
+        return read_ahead(step, range(batches_done, len(plan), world.size))
+
+    def longest_batch(self) -> Speech:
+        """The batch that needs the most memory, which goes with the square of its length."""
+        batch = max(self._plan(0), key=lambda batch: len(batch) * max(e.duration_s for e in batch) ** 2)
+        return self.renderer.render(batch, np.random.default_rng(0))
+
+    def validation(self) -> Iterator[Speech]:
+        """This process's share of the validation sample: joined as in training, but otherwise untouched."""
+        store, join_s = self.data.valid, self.recipe.join_s
+        durations_s = [clip.duration_s for clip in store.clips]
+        batch_s = max(self.recipe.batch_s, MIN_VALID_BATCH_S)
+        plan = plan_epoch(durations_s, batch_s, join_s, False, np.random.default_rng(0))
+        for index in range(self.world.rank, len(plan), self.world.size):
+            yield Renderer(store, join_s > 0).render(plan[index], np.random.default_rng(index))
+
+    def _plan(self, epoch: int) -> list[list[Example]]:
+        durations_s = [clip.duration_s for clip in self.data.train.clips]
+        batch_s = self.recipe.batch_s / (2 if self.options.cr_ctc else 1)  # CR-CTC doubles each batch.
+        rng = np.random.default_rng([self.options.seed, epoch])
+        return plan_epoch(durations_s, batch_s, self.recipe.join_s, self.options.perturb, rng)

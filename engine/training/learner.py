@@ -1,0 +1,129 @@
+"""A model with its optimizer and running average: everything that an update changes."""
+
+import random
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim.swa_utils import AveragedModel, get_swa_multi_avg_fn
+
+from engine.errors import InputError
+from engine.models.source import Source
+from engine.models.zipformer.checkpoint import load_zipformer
+from engine.models.zipformer.config import PRESETS
+from engine.models.zipformer.model import Zipformer
+from engine.text.symbols import SymbolTable
+from engine.training.examples import Speech
+from engine.training.objective import Objective
+from engine.training.options import TrainOptions
+from engine.training.scaled_adam import ScaledAdam
+from engine.training.schedule import Clock, Eden
+from engine.training.world import World
+
+CLIPPING_SCALE = 2.0
+ADAM_BETAS, ADAM_MAX_NORM = (0.9, 0.98), 5.0
+TRAINED_SCHEDULE_COUNT = 100_000  # past the end of every schedule, where a model being fine-tuned starts
+
+
+class Learner:
+    def __init__(self, options: TrainOptions, tokenizer: SymbolTable, world: World) -> None:
+        self.options, self.world = options, world
+        self.model = _first_model(options, tokenizer).to(world.device)
+        self.average = AveragedModel(self.model, multi_avg_fn=get_swa_multi_avg_fn())
+        self.eden = Eden(options.recipe.lr)
+        self.parameters = [parameter for parameter in self.model.parameters() if parameter.requires_grad]
+        self.optimizer = (
+            torch.optim.Adam(self.parameters, betas=ADAM_BETAS, fused=True)
+            if options.optimizer == "adam"
+            else ScaledAdam(self.parameters, clipping_scale=CLIPPING_SCALE)
+        )
+        self.objective = world.share_gradients(Objective(self.model, options.recipe, options.cr_ctc))
+
+    @property
+    def best(self) -> Zipformer:
+        """The averaged model once averaging has begun, and until then the live one."""
+        assert isinstance(self.average.module, Zipformer)
+        return self.average.module if self.average.n_averaged else self.model
+
+    @property
+    def lr(self) -> float:
+        return self.optimizer.param_groups[0]["lr"]
+
+    def rehearse(self, speech: Speech) -> None:
+        """Run a batch forward and back without learning from it, to find out now whether it fits in memory."""
+        shapers = self.model.shaper_state()
+        self._backward(speech, Clock(update=1, epochs_done=0, schedule_count=0))
+        self.model.load_shaper_state(shapers)
+
+    def update(self, speech: Speech, clock: Clock, seed: int) -> float | None:
+        """Learn from a batch and return its loss, or None if it was skipped for not being finite.
+
+        All randomness comes from `seed`, so a checkpoint needs no generator's state.
+        """
+        random.seed(seed)
+        torch.manual_seed(seed)
+        loss = self._backward(speech, clock)
+        # Every process holds the same gradients by now, so all of them skip or none does.
+        norm = nn.utils.get_total_norm([p.grad for p in self.parameters if p.grad is not None], foreach=True)
+        if not norm.isfinite():
+            return None
+        if self.options.optimizer == "adam":
+            nn.utils.clip_grads_with_norm_(self.parameters, ADAM_MAX_NORM, norm, foreach=True)
+        self.optimizer.param_groups[0]["lr"] = self.eden(clock.update, clock.epochs_done)
+        self.optimizer.step()
+        return loss.item()
+
+    def add_to_average(self) -> None:
+        self.average.update_parameters(self.model)
+
+    def state_dict(self) -> dict[str, Any]:
+        """All processes must call this together."""
+        return {
+            "model": self.model.state_dict(),
+            "average": self.average.state_dict(),
+            "optimizer": self.optimizer.state_dict(),
+            "shapers": self.world.gather(self.model.shaper_state()),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.model.load_state_dict(state["model"])
+        self.average.load_state_dict(state["average"])
+        self.optimizer.load_state_dict(state["optimizer"])
+        self.model.load_shaper_state(state["shapers"][self.world.rank % len(state["shapers"])])
+
+    def _backward(self, speech: Speech, clock: Clock) -> Tensor:
+        if not self.model.training:
+            self.model.train()
+        self.model.set_schedule_count(
+            TRAINED_SCHEDULE_COUNT if self.options.fine_tune else clock.schedule_count
+        )
+        self.optimizer.zero_grad()
+        device = self.world.device
+        half = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        try:
+            with torch.autocast(device.type, torch.bfloat16, enabled=half):
+                loss = self.objective(speech, clock)
+            loss.backward()
+        except torch.OutOfMemoryError as error:
+            raise InputError(
+                f"A batch of {speech.duration_s:.0f} s does not fit in the memory of {device}; "
+                "lower batch_s or max_clip_s."
+            ) from error
+        return loss.detach()
+
+
+def _first_model(options: TrainOptions, tokenizer: SymbolTable) -> Zipformer:
+    if options.fine_tune:
+        model = load_zipformer(Source.open(options.fine_tune))
+        if options.cr_ctc and model.ctc is None:
+            raise InputError(f"cr_ctc needs a CTC head, and {options.fine_tune} has none.")
+        return model
+    torch.manual_seed(options.seed)
+    config = replace(
+        PRESETS[options.preset],
+        vocab_size=len(tokenizer),
+        use_attention_decoder=options.heads in ("attention", "all"),
+        use_transducer=options.heads in ("transducer", "all"),
+    )
+    return Zipformer(config, tokenizer)
