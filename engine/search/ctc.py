@@ -1,0 +1,99 @@
+"""CTC searches: the best path, and the prefix beam search, which sums every path of a transcript."""
+
+import heapq
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from engine.models.speech_model import Encoding, SpeechModel
+from engine.models.zipformer.config import BLANK
+from engine.search.hypothesis import Hypothesis
+
+Tokens = tuple[int, ...]
+
+
+def ctc_log_probs(model: SpeechModel, encoding: Encoding) -> Tensor:
+    """(batch, frame, token), in float32."""
+    if model.ctc is None:
+        raise ValueError("The model has no CTC head.")
+    return model.ctc(encoding.frames).float()
+
+
+@torch.inference_mode()
+def ctc_search(model: SpeechModel, encoding: Encoding, beam: int = 1) -> list[Hypothesis]:
+    """The best path if `beam` is 1, and otherwise the likeliest transcript that the beam finds."""
+    log_probs, lengths = ctc_log_probs(model, encoding), encoding.lengths.tolist()
+    if beam == 1:
+        paths = log_probs.argmax(-1).tolist()
+        return [collapse(path[:length]) for path, length in zip(paths, lengths, strict=True)]
+    return [
+        prefix_beam_search(frames[:length], beam)[0][0]
+        for frames, length in zip(log_probs, lengths, strict=True)
+    ]
+
+
+def collapse(path: list[int]) -> Hypothesis:
+    """Merge repeats and drop blanks. A token is placed at the first frame of its run."""
+    frames = [
+        frame
+        for frame, token in enumerate(path)
+        if token != BLANK and (frame == 0 or token != path[frame - 1])
+    ]
+    return Hypothesis(tuple(path[frame] for frame in frames), tuple(frames))
+
+
+@dataclass(slots=True)
+class _Paths:
+    """The log-probability of all paths so far that spell one prefix, by what they end in."""
+
+    blank: float
+    label: float
+    total: float
+    frames: tuple[int, ...]
+
+    def before(self, prefix: Tokens, token: int) -> float:
+        """The paths that `token` would extend: a repeated token needs a blank first."""
+        return self.blank if prefix and prefix[-1] == token else self.total
+
+
+def prefix_beam_search(log_probs: Tensor, beam: int) -> list[tuple[Hypothesis, float]]:
+    """Up to `beam` transcripts of log_probs (frame, token) with their log-probabilities, best first."""
+    # No other token can reach the beam. The two spares are for blank and a prefix's own last token.
+    likeliest = log_probs.topk(min(beam + 2, log_probs.shape[-1])).indices.tolist()
+    prefixes: dict[Tokens, _Paths] = {(): _Paths(0.0, -math.inf, 0.0, ())}
+    for frame, scores in enumerate(log_probs.numpy(force=True)):
+        kept = {prefix: _carry_on(prefixes, prefix, scores, frame) for prefix in prefixes}
+        floor = min(paths.total for paths in kept.values()) if len(kept) == beam else -math.inf
+        for prefix, paths in prefixes.items():
+            for token in likeliest[frame]:
+                if paths.total + scores.item(token) <= floor:
+                    break
+                if token != BLANK and (longer := (*prefix, token)) not in kept:
+                    score = paths.before(prefix, token) + scores.item(token)
+                    if score > floor:
+                        kept[longer] = _Paths(-math.inf, score, score, (*paths.frames, frame))
+        prefixes = dict(heapq.nlargest(beam, kept.items(), key=lambda entry: entry[1].total))
+    return [(Hypothesis(prefix, paths.frames), paths.total) for prefix, paths in prefixes.items()]
+
+
+def _carry_on(prefixes: dict[Tokens, _Paths], prefix: Tokens, scores: np.ndarray, frame: int) -> _Paths:
+    """A prefix's paths one frame on: its own, and those of its parent that write its last token now."""
+    paths = prefixes[prefix]
+    blank, label, frames = paths.total + scores.item(BLANK), -math.inf, paths.frames
+    if prefix:
+        stem, last = prefix[:-1], prefix[-1]
+        label = paths.label + scores.item(last)
+        if parent := prefixes.get(stem):
+            joining = parent.before(stem, last) + scores.item(last)
+            if joining > max(blank, label):
+                frames = (*parent.frames, frame)
+            label = _log_add(label, joining)
+    return _Paths(blank, label, _log_add(blank, label), frames)
+
+
+def _log_add(first: float, second: float) -> float:
+    high, low = (first, second) if first > second else (second, first)
+    return high if low == -math.inf else high + math.log1p(math.exp(low - high))
