@@ -1,29 +1,40 @@
 """From a batch of windows to their segments: encode, search, correct, detokenise."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-import torch
-
-from engine.correction.alignment import align_spoken
 from engine.correction.evidence import Evidence
-from engine.correction.guard import Verdict
+from engine.correction.guard import Verdict, is_runaway
 from engine.correction.paper import PaperRule
+from engine.correction.reading import Reading
+from engine.correction.spike_evidence import SpikeEvidence
 from engine.correction.track import Track
 from engine.correction.voice_evidence import VoiceEvidence
-from engine.models.speech_model import Encoding, Prompt, SpeechModel
+from engine.models.speech_model import Encoding, SpeechModel
 from engine.options import Options, to_frames
 from engine.recording import Window
 from engine.search.attention import attention_search
 from engine.search.batch import Batch
+from engine.search.ctc import collapse, ctc_log_probs, ctc_search
 from engine.search.guarded import repair
+from engine.search.hypothesis import Hypothesis
+from engine.search.joint import joint_search
+from engine.search.rescore import rescore_search
+from engine.search.transducer import transducer_search
 from engine.transcript import Segment, timed_words
+
+UNCORRECTED_SEARCHES: dict[str | None, Callable[[SpeechModel, Encoding, int], list[Hypothesis]]] = {
+    "ctc": ctc_search,
+    "rescore": rescore_search,
+    "joint": joint_search,
+    "transducer": transducer_search,
+}
 
 
 @dataclass
 class Decoding:
-    """One pass over some windows with one set of options. Each stage runs only if a later one needs it."""
+    """One pass over some windows with one set of options. A stage runs only if a later one needs it."""
 
     model: SpeechModel
     windows: Sequence[Window]
@@ -31,78 +42,96 @@ class Decoding:
     on_step: Callable[[], None] = lambda: None
 
     def segments(self) -> list[Segment]:
-        if self.options.search != "attention":
-            raise NotImplementedError
-        return [
-            self._from_verdict(*each)
-            for each in zip(self.windows, self.prompts, self._verdicts(), strict=True)
-        ]
+        if search := UNCORRECTED_SEARCHES.get(self.options.search):
+            hypotheses = search(self.model, Encoding.stack(self.encodings), self.options.beam)
+            return [self._segment(*each) for each in zip(self.windows, hypotheses, strict=True)]
+        return [self._audited_segment(index, verdict) for index, verdict in enumerate(self._verdicts())]
 
     @cached_property
     def encodings(self) -> list[Encoding]:
+        encodings = []
         for window in self.windows:
-            if window.encoding is None:
-                self.on_step()
-                window.encoding = self.model.encode([torch.tensor(window.samples, device=self.model.device)])
-        return [window.encoding for window in self.windows if window.encoding]
+            self.on_step()
+            encodings.append(window.encode(self.model))
+        return encodings
 
     @cached_property
     def batch(self) -> Batch:
         return Batch.prepare(self.model, Encoding.stack(self.encodings), self.options.language)
 
-    @property
-    def prompts(self) -> Sequence[Prompt]:
-        return self.batch.prompts
-
     @cached_property
     def evidence(self) -> list[Evidence]:
-        frame_s = self.model.frame_s
-        delta, nu = to_frames(self.options.delta_ms, frame_s), to_frames(self.options.nu_ms, frame_s)
-        return [
-            VoiceEvidence(
-                window.voice,
-                int(encoding.lengths),
-                frame_s,
-                self.model.tokenizer,
-                prompt.no_speech_probability,
-                delta,
-                nu,
-            )
-            for window, encoding, prompt in zip(self.windows, self.encodings, self.prompts, strict=True)
-        ]
+        gather = self._voice_evidence if self.model.ctc is None else self._spike_evidence
+        return [gather(index) for index in range(len(self.windows))]
 
+    @property
     def paper_rule(self) -> PaperRule:
         num_layers = self.batch.decoder.config.num_layers
         return PaperRule.configure(self.options, num_layers, self.model.frame_s, self.batch.lengths)
 
     def _verdicts(self) -> list[Verdict]:
         if self.options.correction == "guard":
-            return repair(self.batch, self._uncorrected(), self.evidence, self.options, self.on_step)
+            readings = [self._read(track) for track in self._uncorrected(self._is_runaway)]
+            return repair(self.batch, readings, self.evidence, self.options, self._is_runaway, self.on_step)
         if self.options.correction == "paper":
-            tracks = attention_search(self.batch, self.options.beam, self.paper_rule(), on_step=self.on_step)
+            tracks = attention_search(self.batch, self.options.beam, self.paper_rule, on_step=self.on_step)
         else:
             tracks = self._uncorrected()
-        return [Verdict(track, each.audit(track)) for track, each in zip(tracks, self.evidence, strict=True)]
+        pairs = zip(map(self._read, tracks), self.evidence, strict=True)
+        return [Verdict(reading, evidence.audit(reading)) for reading, evidence in pairs]
 
-    def _uncorrected(self) -> list[Track]:
+    def _uncorrected(self, abandon: Callable[[Track], bool] | None = None) -> list[Track]:
+        """The first pass, which the windows keep, since no setting of the correction changes it."""
         key = (self.options.language, self.options.beam)
-        if any(key not in window.uncorrected for window in self.windows):
-            tracks = attention_search(self.batch, self.options.beam, on_step=self.on_step)
-            for window, track in zip(self.windows, tracks, strict=True):
+        if all(key in window.uncorrected for window in self.windows):
+            return [window.uncorrected[key] for window in self.windows]
+        tracks = attention_search(self.batch, self.options.beam, abandon=abandon, on_step=self.on_step)
+        for window, track in zip(self.windows, tracks, strict=True):
+            if abandon is None or self._read(track).ended:
                 window.uncorrected[key] = track
-        return [window.uncorrected[key] for window in self.windows]
+        return tracks
 
-    def _from_verdict(self, window: Window, prompt: Prompt, verdict: Verdict) -> Segment:
-        tokens, frame_s = tuple(verdict.track.tokens.tolist()), self.model.frame_s
-        pieces = self.model.tokenizer.pieces(tokens)
-        times_s = [window.start_s + frame * frame_s for frame in align_spoken(verdict.track.focus, pieces)]
-        return Segment(
-            window.start_s,
-            window.end_s,
-            text="".join(pieces).strip(),
-            language=prompt.language,
-            words=timed_words(pieces, times_s, window.end_s),
-            faults=tuple(each.in_seconds(window.start_s, window.end_s, frame_s) for each in verdict.findings),
-            tokens=tokens,
-            anchors=verdict.track.anchors,
+    def _read(self, track: Track) -> Reading:
+        return Reading(track, self.model.tokenizer, self.model.end_token)
+
+    def _is_runaway(self, track: Track) -> bool:
+        return is_runaway(self._read(track), self._frames(self.options.delta_ms))
+
+    def _frames(self, duration_ms: float) -> int:
+        return to_frames(duration_ms, self.model.frame_s)
+
+    def _voice_evidence(self, index: int) -> VoiceEvidence:
+        return VoiceEvidence(
+            voice=self.windows[index].voice,
+            no_speech_probability=self.batch.prompts[index].no_speech_probability,
+            num_frames=int(self.encodings[index].lengths),
+            frame_s=self.model.frame_s,
+            delta=self._frames(self.options.delta_ms),
+            nu=self._frames(self.options.nu_ms),
+        )
+
+    def _spike_evidence(self, index: int) -> SpikeEvidence:
+        log_probs = ctc_log_probs(self.model, self.encodings[index])[0].cpu()
+        best = collapse(log_probs.argmax(-1).tolist())
+        delta = self._frames(self.options.delta_ms)
+        return SpikeEvidence(self.windows[index].voice, log_probs, best.tokens, best.frames, delta)
+
+    def _segment(self, window: Window, hypothesis: Hypothesis) -> Segment:
+        pieces = self.model.tokenizer.pieces(hypothesis.tokens)
+        times_s = [window.start_s + frame * self.model.frame_s for frame in hypothesis.frames]
+        words = timed_words(pieces, times_s, window.end_s)
+        tokens = (*hypothesis.tokens, self.model.end_token)
+        return Segment(window.start_s, window.end_s, "".join(pieces).strip(), words=words, tokens=tokens)
+
+    def _audited_segment(self, index: int, verdict: Verdict) -> Segment:
+        window, reading = self.windows[index], verdict.reading
+        findings = sorted(verdict.findings, key=lambda finding: finding.start)
+        return replace(
+            self._segment(window, Hypothesis.from_reading(reading)),
+            language=self.batch.prompts[index].language,
+            faults=tuple(
+                each.in_seconds(window.start_s, window.end_s, self.model.frame_s) for each in findings
+            ),
+            tokens=tuple(reading.tokens.tolist()),
+            anchors=reading.track.anchors,
         )

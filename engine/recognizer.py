@@ -15,11 +15,13 @@ from engine.decoding import Decoding
 from engine.errors import InputError
 from engine.models.loading import load_model
 from engine.models.names import DEFAULT_MODEL
+from engine.models.source import OnDownload
 from engine.models.speech_model import SpeechModel
 from engine.options import Options, Search
 from engine.recording import Recording, Window
+from engine.search.ctc import ctc_search
 from engine.trace import Trace, replay
-from engine.transcript import Segment, Transcript
+from engine.transcript import Segment, Transcript, Word
 
 AudioLike = str | os.PathLike[str] | Audio | Recording
 Progress = Callable[[float], None]
@@ -37,13 +39,17 @@ class Recognizer:
 
     @classmethod
     def load(
-        cls, name: str | os.PathLike[str] = DEFAULT_MODEL, device: str | None = None, exact: bool = False
+        cls,
+        name: str | os.PathLike[str] = DEFAULT_MODEL,
+        device: str | None = None,
+        exact: bool = False,
+        on_download: OnDownload | None = None,
     ) -> Self:
         """Load a Hugging Face name, a short name, a folder or a file, on the GPU if there is one.
 
         `exact` keeps float32 and the model's own padding, with no approximate speed-up.
         """
-        return cls(str(name), load_model(str(name), device, exact))
+        return cls(str(name), load_model(str(name), device, exact, on_download))
 
     @property
     def num_layers(self) -> int:
@@ -121,6 +127,19 @@ class Recognizer:
         if self.model.decoder is None or not window.audible:
             return None
         return replay(Decoding(self.model, [window], transcript.options), transcript.segments[segment])
+
+    @torch.inference_mode()
+    def spikes(self, audio: AudioLike, segment: int = 0) -> tuple[Word, ...]:
+        """Each token of CTC's best path through one window, at its frame. Empty with no CTC head."""
+        window, frame_s = self._recording(audio).windows[segment], self.model.frame_s
+        if self.model.ctc is None or not window.audible:
+            return ()
+        (best,) = ctc_search(self.model, window.encode(self.model))
+        starts_s = (window.start_s + frame * frame_s for frame in best.frames)
+        pieces = self.model.tokenizer.pieces(best.tokens)
+        return tuple(
+            Word(piece.strip(), at, at + frame_s) for piece, at in zip(pieces, starts_s, strict=True)
+        )
 
     def resolve(self, options: Options) -> Options:
         """The options with this model's default search and layers. Raises if it cannot follow them."""

@@ -5,11 +5,12 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
+import torch
 
 from engine.audio import SAMPLE_RATE, Audio, Samples
 from engine.correction.track import Track
 from engine.correction.voice import STEP_S, Voice
-from engine.models.speech_model import Encoding
+from engine.models.speech_model import Encoding, SpeechModel
 
 LONGEST_S = 30
 SHORTEST_S = 0.1  # Less than this holds no word, and is too little for Zipformer's convolutions.
@@ -27,6 +28,11 @@ class Window:
     voice: Voice
     encoding: Encoding | None = None
     uncorrected: dict[tuple[str | None, int], Track] = field(default_factory=dict)  # by language and beam
+
+    def encode(self, model: SpeechModel) -> Encoding:
+        if self.encoding is None:
+            self.encoding = model.encode([torch.tensor(self.samples, device=model.device)])
+        return self.encoding
 
     def blank(self) -> "Window":
         return Window(self.samples, self.start_s, Voice(self.samples))
@@ -46,10 +52,10 @@ class Recording:
 
     audio: Audio
     windows: tuple[Window, ...]
-    owner: object | None = None  # the model whose work the windows keep; with None they keep nothing
+    owner: SpeechModel | None = None  # the model whose work the windows keep; with None they keep nothing
 
     @classmethod
-    def cut(cls, audio: Audio, owner: object | None = None) -> Self:
+    def cut(cls, audio: Audio, owner: SpeechModel | None = None) -> Self:
         cuts = [0]
         while len(audio.samples) - cuts[-1] > LONGEST_S * SAMPLE_RATE:
             cuts.append(cuts[-1] + _best_cut(audio.samples[cuts[-1] :]))

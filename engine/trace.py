@@ -77,6 +77,6 @@ def replay(decoding: Decoding, segment: Segment) -> Trace:
 def _rule(decoding: Decoding) -> Rule:
     options, batch = decoding.options, decoding.batch
     if options.correction == "paper":
-        return decoding.paper_rule()
+        return decoding.paper_rule
     layers = options.layer_indices(batch.decoder.config.num_layers)
     return Steering.along([decoding.evidence[0].course], [0], layers, options.beta, batch.lengths)

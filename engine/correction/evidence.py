@@ -3,18 +3,20 @@
 from typing import Protocol
 
 from engine.correction.faults import Finding
-from engine.correction.steering import Course
-from engine.correction.track import Track
+from engine.correction.reading import Reading
+from engine.correction.steering import Course, Repair
 
 
 class Evidence(Protocol):
-    """A witness to where the speech is, independent of the decoder."""
+    """A witness, other than the decoder, to where the speech is."""
 
     @property
     def course(self) -> Course: ...
 
-    def audit(self, track: Track) -> list[Finding]:
-        """The track's faults, in order of their steps."""
+    def audit(self, reading: Reading) -> list[Finding]: ...
 
-    def cost(self, track: Track) -> float:
-        """How badly the track fits the audio, for comparison with other tracks of the same window."""
+    def repairs(self, reading: Reading, finding: Finding) -> list[Repair]:
+        """The decodes to try, in order."""
+
+    def cost(self, reading: Reading) -> float:
+        """How badly a decode fits the audio, in nats, for comparison with others of the same window."""

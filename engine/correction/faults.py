@@ -46,8 +46,12 @@ class Finding:
     frontier: int  # the last frame that the steps before it reached
     repaired: bool = False
 
-    def overlaps(self, other: "Finding") -> bool:
-        return self.start <= other.end and other.start <= self.end
+    def recurs(self, other: "Finding") -> bool:
+        """Whether the other is the same trouble in the same place. A skip and an early stop both lose speech."""
+        alike = (self.kind == "loop") == (other.kind == "loop")
+        return alike and (
+            self.start == other.start or max(self.start, other.start) < min(self.end, other.end)
+        )
 
     def in_seconds(self, start_s: float, end_s: float, frame_s: float) -> Fault:
         """As a fault of the recording, given the window's place in it."""

@@ -1,46 +1,53 @@
 """The guard: find a fault, roll back to it, decode again under steering, and keep only what is better."""
 
+import os
 from collections.abc import Generator
 from dataclasses import dataclass, replace
 
 from engine.correction.evidence import Evidence
 from engine.correction.faults import Finding
-from engine.correction.track import Start, Track
+from engine.correction.reading import Reading
+from engine.correction.steering import Repair
+from engine.correction.track import Track
 
-MAX_REPAIRS = 8
-
-
-@dataclass(frozen=True)
-class Repair:
-    """A decode that the guard asks for."""
-
-    start: Start
-    release: int  # the frame at which steering ends
+MAX_REPAIRS = 12  # decodes per window
+MIN_GAIN = float(os.environ.get("GAIN", 0.5))  # in nats
+RUNAWAY_ECHOES = 16
 
 
 @dataclass(frozen=True)
 class Verdict:
-    track: Track
+    reading: Reading
     findings: list[Finding]
 
 
-def guard(track: Track, evidence: Evidence) -> Generator[Repair, Track, Verdict]:
-    """Yields the repairs to try, and is sent the track that each gave. The caller can so batch windows."""
-    original = findings = evidence.audit(track)
+def guard(reading: Reading, evidence: Evidence) -> Generator[Repair, Track, Verdict]:
+    """Yields each repair to try and is sent the track that it gave, so the caller can batch windows."""
+    original = findings = evidence.audit(reading)
+    if any(finding.kind == "no_speech" for finding in findings):
+        return Verdict(reading.until(0), [replace(finding, repaired=True) for finding in findings])
+
+    budget = MAX_REPAIRS
     failed: list[Finding] = []
-    for _ in range(MAX_REPAIRS):
-        untried = [
-            each
-            for each in findings
-            if not any(each.overlaps(other) and each.kind == other.kind for other in failed)
-        ]
-        if not untried:
-            break
-        finding = untried[0]
-        candidate = yield Repair(Start(track.until(finding.step), finding.frontier), finding.end)
-        if evidence.cost(candidate) < evidence.cost(track):
-            track, findings = candidate, evidence.audit(candidate)
+    while untried := [finding for finding in findings if not any(map(finding.recurs, failed))]:
+        finding = min(untried, key=lambda finding: finding.step)
+        bar = evidence.cost(reading) - MIN_GAIN
+        for repair in evidence.repairs(reading, finding)[:budget]:
+            budget -= 1
+            candidate = replace(reading, track=(yield repair))
+            if evidence.cost(candidate) < bar:
+                break
         else:
-            failed.append(finding)
-    repaired = [replace(each, repaired=True) for each in original if not any(map(each.overlaps, findings))]
-    return Verdict(track, sorted(repaired + findings, key=lambda finding: finding.start))
+            candidate = reading.until(finding.step)  # The last resort for a loop is to end before it.
+            if finding.kind != "loop" or evidence.cost(candidate) >= bar:
+                failed.append(finding)
+                continue
+        reading, findings = candidate, evidence.audit(candidate)
+
+    repaired = [replace(each, repaired=True) for each in original if not any(map(each.recurs, findings))]
+    return Verdict(reading, repaired + findings)
+
+
+def is_runaway(reading: Reading, margin: int) -> bool:
+    """Whether a decode in progress has been looping for so long that the rest is not worth waiting for."""
+    return bool(reading.echoes(margin)[-RUNAWAY_ECHOES:].sum() == RUNAWAY_ECHOES)

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from engine.correction.rule import Lens
-from engine.correction.track import NO_ANCHOR
+from engine.correction.track import NO_ANCHOR, Start
 
 PUSH = 25.0  # Attention outside the window is multiplied by exp(-PUSH × β).
 
@@ -26,6 +26,14 @@ class Course:
     least: NDArray[np.int64]  # the next anchor is γ, brought within these
     most: NDArray[np.int64]
     ending: NDArray[np.int64]  # -1 bars the end token, 1 forces it, 0 leaves it to the model
+
+
+@dataclass(frozen=True)
+class Repair:
+    """A decode that the guard asks for."""
+
+    start: Start
+    release: int  # the frame at which steering ends
 
 
 @dataclass(frozen=True)

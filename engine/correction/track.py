@@ -47,3 +47,4 @@ class Start:
 
     kept: Track
     anchor: int  # of the next step, in every layer and head
+    barred_token: int | None = None  # at that step only

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from engine.audio import SAMPLE_RATE, Samples
 
 STEP_S = 512 / SAMPLE_RATE
+TRACE_OF_VOICE_S = 0.15  # Clicks and barks set the detector off for this long; words, for longer.
 PEAK = 0.5  # Audio is scaled to this, since the detector misses quiet recordings.
 
 
@@ -25,6 +26,10 @@ class Voice:
         """One for every `STEP_S` of audio."""
         gain = PEAK / max(float(np.abs(self.samples).max()), 1e-3)
         return _detector().audio_forward(self.samples * gain)
+
+    @property
+    def duration_s(self) -> float:
+        return int((self.probability > 0.5).sum()) * STEP_S
 
     def in_frames(self, num_frames: int, frame_s: float) -> NDArray[np.bool_]:
         steps = ((np.arange(num_frames) + 0.5) * frame_s / STEP_S).astype(int)

@@ -1,99 +1,129 @@
-"""Evidence from a voice detector: faults are found by laying γ beside the stretches of speech."""
+"""Evidence from a voice detector: faults show when γ is laid beside the stretches of speech."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.correction.alignment import align, heat
 from engine.correction.faults import Finding
-from engine.correction.steering import Course
-from engine.correction.track import Track
-from engine.correction.voice import Voice
-from engine.text.tokenizer import Tokenizer
-from engine.text.words import is_spoken
+from engine.correction.reading import Reading
+from engine.correction.steering import Course, Repair
+from engine.correction.track import Start
+from engine.correction.voice import TRACE_OF_VOICE_S, Voice
 
 P = lambda k, d: float(os.environ.get(k, d))
+TOKEN_S = P("TOK", 0.3)  # γ marks where a token starts, so this much of the speech after it is that token's.
+LOST_SECOND_COST = P(
+    "LOST", 5
+)  # in nats: a repair may be this much less likely for each second that it recovers
+ECHO_COST = 1.0
+RUNAWAY_COST = 1.0
 MIN_ECHOES = 4
+
+# Signs that text is invented. Real speech under babble stays well clear of the first and the last.
+NO_SPEECH_PROBABILITY = 0.3
+UNSURE_LOG_PROB = -1.0
+DIFFUSE_FOCUS = 0.1
+# Text is removed only if the detector hears less than this, given one sign, or given all three.
+LITTLE_VOICE_S = 2.0
 
 
 @dataclass(frozen=True)
 class VoiceEvidence:
     voice: Voice
+    no_speech_probability: float
     num_frames: int
     frame_s: float
-    tokenizer: Tokenizer
-    no_speech_probability: float | None
     delta: int  # in frames, like nu
     nu: int
 
     @cached_property
-    def speech_before(self) -> NDArray[np.int64]:
-        """How many frames of speech precede each frame, and the end. Healthy decodes seldom ask."""
-        return np.concatenate([[0], np.cumsum(self.voice.in_frames(self.num_frames, self.frame_s))])
-
-    @cached_property
     def course(self) -> Course:
         frames = np.arange(self.num_frames)
-        heard = self.speech_before[frames]
-        last = np.searchsorted(self.speech_before, heard + P("REACH", 1) * self.nu).clip(
+        heard = self._speech_before[frames]
+        last = np.searchsorted(self._speech_before, heard + P("REACH", 1) * self.nu).clip(
             max=self.num_frames - 1
         )
-        ending = np.where(self.speech_before[-1] - heard > self.nu, -1, 0)
+        ending = np.where(self._speech_before[-1] - heard > self._longest_gap, -1, 0)
         return Course(
             first=frames - int(self.delta * P("BACK", 1)), last=last, least=frames, most=last, ending=ending
         )
 
-    def audit(self, track: Track) -> list[Finding]:
-        steps = self._spoken_steps(track)
-        findings = self._gaps(track, steps) + self._loops(track, steps)
-        return sorted(findings, key=lambda finding: finding.step)
+    def audit(self, reading: Reading) -> list[Finding]:
+        if self._is_silent(reading):
+            return [Finding("no_speech", 0, self.num_frames, step=0, frontier=0)]
+        loops = self._loops(reading)
+        if loops and not reading.ended:
+            return [*self._gaps(reading.until(loops[0].step)), loops[0]][::-1]
+        return self._gaps(reading) + loops
 
-    def cost(self, track: Track) -> float:
-        steps = self._spoken_steps(track)
-        lost = sum(self._speech(gap.start, gap.end) for gap in self._gaps(track, steps)) * self.frame_s
-        echoes = self._echoes(track, steps).sum()
-        return float(P("LOST", 4) * lost + echoes - track.log_probs[steps].sum())
+    def cost(self, reading: Reading) -> float:
+        loops = self._loops(reading)
+        if loops and not reading.ended:
+            # How long a runaway was left to run says nothing, so only what came before it counts.
+            return self.cost(reading.until(loops[0].step)) + RUNAWAY_COST
+        unheard = (
+            self._speech(start, end) - self._longest_gap for start, end in pairwise(self._stops(reading))
+        )
+        lost_s = sum(max(frames, 0) for frames in unheard) * self.frame_s
+        return (
+            LOST_SECOND_COST * lost_s + ECHO_COST * int(reading.echoes(self.delta).sum()) - reading.log_prob
+        )
 
-    def _spoken_steps(self, track: Track) -> NDArray[np.int64]:
-        return np.flatnonzero([is_spoken(piece) for piece in self.tokenizer.pieces(track.tokens.tolist())])
+    def repairs(self, reading: Reading, finding: Finding) -> list[Repair]:
+        """Steering alone is the gentler. A loop feeds on its own text, so its first token must be barred."""
+        if finding.step == len(reading.tokens):
+            return []  # The model can write no more tokens.
+        steered = Start(reading.track.until(finding.step), finding.frontier)
+        forced = replace(steered, barred_token=int(reading.tokens[finding.step]))
+        starts = {"skip": [steered, forced], "early_stop": [steered], "loop": [forced]}[finding.kind]
+        return [Repair(start, release=finding.end) for start in starts]
+
+    @cached_property
+    def _speech_before(self) -> NDArray[np.int64]:
+        """How many frames of speech precede each frame, and the end."""
+        return np.concatenate([[0], np.cumsum(self.voice.in_frames(self.num_frames, self.frame_s))])
+
+    @property
+    def _longest_gap(self) -> int:
+        return self.nu + round(TOKEN_S / self.frame_s)
 
     def _speech(self, start: int, end: int) -> int:
-        return int(self.speech_before[end] - self.speech_before[start])
+        return int(self._speech_before[end] - self._speech_before[start])
 
-    def _gaps(self, track: Track, steps: NDArray[np.int64]) -> list[Finding]:
-        stops = [0, *align(track.focus[steps]).tolist(), self.num_frames]
-        nexts = [*steps.tolist(), len(track) - 1]
+    def _stops(self, reading: Reading) -> list[int]:
+        return [0, *reading.frames[reading.spoken].tolist(), self.num_frames]
+
+    def _gaps(self, reading: Reading) -> list[Finding]:
+        """Jumps are measured in speech, not in time, so a pause of any length is none."""
+        resumes = [0, *reading.spoken[1:].tolist(), reading.num_tokens]
         return [
-            Finding(
-                "early_stop" if end == self.num_frames else "skip", start, end, step if index else 0, start
-            )
-            for index, (start, end, step) in enumerate(zip(stops, stops[1:], nexts, strict=False))
-            if end - start > self.nu and self._speech(start, end) > self.nu
+            Finding("early_stop" if end == self.num_frames else "skip", start, end, step, frontier=start)
+            for (start, end), step in zip(pairwise(self._stops(reading)), resumes, strict=False)
+            if end - start > self._longest_gap and self._speech(start, end) > self._longest_gap
         ]
 
-    def _echoes(self, track: Track, steps: NDArray[np.int64]) -> NDArray[np.bool_]:
-        """Which tokens were written before from the same place. A true repeat is heard somewhere else."""
-        if not len(steps):
-            return np.zeros(0, dtype=bool)
-        tokens, path = track.tokens[steps].numpy(), align(track.focus[steps])
-        gamma = heat(track.focus[steps]).argmax(-1)
-        near = (abs(gamma[:, None] - gamma) <= self.delta) | (abs(path[:, None] - path) <= self.delta)
-        return np.tril((tokens[:, None] == tokens) & near, -1).any(-1)
-
-    def _loops(self, track: Track, steps: NDArray[np.int64]) -> list[Finding]:
-        edges = np.flatnonzero(np.diff(self._echoes(track, steps), prepend=False, append=False))
-        path = align(track.focus[steps])
+    def _loops(self, reading: Reading) -> list[Finding]:
+        runs = np.flatnonzero(np.diff(reading.echoes(self.delta), prepend=False, append=False)).reshape(-1, 2)
+        frames = reading.frames.tolist()
         return [
             Finding(
-                "loop",
-                int(path[first - 1]),
-                int(path[end - 1]) + self.delta,
-                int(steps[first]),
-                int(path[first - 1]),
+                "loop", frames[first - 1], frames[end - 1] + self.delta, first, frontier=frames[first - 1]
             )
-            for first, end in edges.reshape(-1, 2)
+            for first, end in runs.tolist()
             if end - first >= MIN_ECHOES
         ]
+
+    def _is_silent(self, reading: Reading) -> bool:
+        """The detector's doubt alone never removes words: the model must show a sign too."""
+        if not len(reading.spoken):
+            return self.voice.duration_s < TRACE_OF_VOICE_S
+        diffuse = reading.sharpness < DIFFUSE_FOCUS
+        unsure = reading.log_prob / len(reading.spoken) < UNSURE_LOG_PROB
+        if not diffuse and self.no_speech_probability < NO_SPEECH_PROBABILITY:
+            return False
+        limit_s = LITTLE_VOICE_S if diffuse and unsure else TRACE_OF_VOICE_S
+        return self.voice.duration_s < limit_s

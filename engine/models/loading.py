@@ -4,16 +4,18 @@ import torch
 
 from engine.errors import InputError
 from engine.models.names import SHORT_NAMES
-from engine.models.source import Source
+from engine.models.source import OnDownload, Source
 from engine.models.speech_model import SpeechModel
 from engine.models.whisper.checkpoint import is_whisper, load_whisper
 from engine.models.zipformer.checkpoint import load_zipformer
 
 
-def load_model(name: str, device: str | None = None, exact: bool = True) -> SpeechModel:
+def load_model(
+    name: str, device: str | None = None, exact: bool = True, on_download: OnDownload | None = None
+) -> SpeechModel:
     """The model in evaluation mode, on the GPU if there is one and no device is named."""
     target = _device(device)
-    source = Source.open(SHORT_NAMES.get(name, name))
+    source = Source.open(SHORT_NAMES.get(name, name), on_download)
     model = load_whisper(source) if is_whisper(source) else load_zipformer(source)
     return model.to(target, torch.float32).eval()
 

@@ -1,16 +1,23 @@
 """Where a model's files are: a folder, a single file or a Hugging Face repository."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import errno
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import huggingface_hub
+from httpx2 import HTTPError
 from huggingface_hub.constants import HF_HUB_CACHE
-from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
+from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError, RevisionResolutionError
+from huggingface_hub.utils import tqdm
 
 from engine.errors import InputError
+
+OnDownload = Callable[[str, int, int], None]
+"""Called with a file's name, the bytes so far and the bytes in all. Raise from it to cancel."""
+
+_UNREACHABLE = (OSError, HTTPError, RevisionResolutionError)
 
 
 @dataclass(frozen=True)
@@ -22,34 +29,52 @@ class Source:
     folder: Path | None = None  # None for a repository
     weights: str | None = None  # one of `files`, if the user named a file and not its folder
     revision: str | None = None  # the repository's commit
+    on_download: OnDownload | None = None
 
     @classmethod
-    def open(cls, name: str) -> Self:
+    def open(cls, name: str, on_download: OnDownload | None = None) -> Self:
         path = Path(name).expanduser()
-        if path.is_dir():
+        if name and path.is_dir():
             return cls(name, _listing(path), path)
         if path.is_file():
             # icefall keeps weights in exp/ and tokens in data/, beside it.
             parent = path.absolute().parent
             folder = parent.parent if parent.name == "exp" else parent
             return cls(name, _listing(folder), folder, path.absolute().relative_to(folder).as_posix())
-        with _explaining_failure(name):
-            revision = huggingface_hub.resolve_revision(name)
-        try:
-            return cls(
-                name, tuple(huggingface_hub.list_repo_files(name, revision=revision)), revision=revision
-            )
-        except Exception:  # Offline, the model is what the cache holds of it.
-            folder = Path(HF_HUB_CACHE, f"models--{name.replace('/', '--')}", "snapshots", revision.resolved)
-            return cls(name, _listing(folder), folder)
+        return cls._repository(name, on_download)
 
     def fetch(self, file: str) -> Path:
         if file not in self.files:
             raise InputError(f"The model {self.name} has no {file}.")
         if self.folder is not None:
             return self.folder / file
-        with _explaining_failure(self.name):
-            return Path(huggingface_hub.hf_hub_download(self.name, file, revision=self.revision))
+        bar = _reporting_bar(file, self.on_download) if self.on_download else None
+        try:
+            return Path(
+                huggingface_hub.hf_hub_download(self.name, file, revision=self.revision, tqdm_class=bar)
+            )
+        except _UNREACHABLE as error:
+            cause = (
+                "the disk is full" if getattr(error, "errno", None) == errno.ENOSPC else "the download failed"
+            )
+            raise InputError(f"The model {self.name} is incomplete: {cause} at {file}.") from error
+
+    @classmethod
+    def _repository(cls, name: str, on_download: OnDownload | None) -> Self:
+        try:
+            revision = huggingface_hub.resolve_revision(name)
+        except (HFValidationError, RepositoryNotFoundError) as error:
+            raise InputError(
+                f"The model {name} is neither a folder nor a Hugging Face repository."
+            ) from error
+        except _UNREACHABLE as error:
+            raise InputError(f"The model {name} is not a folder here and could not be downloaded.") from error
+        try:
+            files = tuple(huggingface_hub.list_repo_files(name, revision=revision))
+        except _UNREACHABLE:  # Offline, the model is what the cache holds of it.
+            folder = Path(HF_HUB_CACHE, f"models--{name.replace('/', '--')}", "snapshots", revision.resolved)
+            return cls(name, _listing(folder), folder)
+        return cls(name, files, revision=revision, on_download=on_download)
 
 
 def _listing(folder: Path) -> tuple[str, ...]:
@@ -57,11 +82,12 @@ def _listing(folder: Path) -> tuple[str, ...]:
     return tuple(sorted(path.relative_to(folder).as_posix() for path in paths if path.is_file()))
 
 
-@contextmanager
-def _explaining_failure(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (HFValidationError, RepositoryNotFoundError) as error:
-        raise InputError(f"The model {name} is neither a folder nor a Hugging Face repository.") from error
-    except Exception as error:
-        raise InputError(f"The model {name} is not a local folder and could not be downloaded.") from error
+def _reporting_bar(file: str, report: OnDownload) -> type[tqdm]:
+    class Bar(tqdm):
+        received = 0  # A bar that is not on a terminal does not count.
+
+        def update(self, n: float | None = 1) -> None:
+            self.received += int(n or 0)
+            report(file, self.received, int(self.total or 0))
+
+    return Bar

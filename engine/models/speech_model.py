@@ -45,7 +45,7 @@ class Prompt:
 
     tokens: tuple[int, ...]
     language: str | None = None
-    no_speech_probability: float | None = None
+    no_speech_probability: float = 0.0
 
 
 class SpeechModel(nn.Module, ABC):

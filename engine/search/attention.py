@@ -1,5 +1,6 @@
 """The attention search: batched, cached and corrected. Greedy is a beam of one."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Protocol
@@ -11,6 +12,8 @@ from engine.correction.rule import Lens, Rule
 from engine.correction.track import Start, Track
 from engine.search.batch import Batch
 from engine.search.state import DecodeState
+
+ABANDON_CHECK_STEPS = 32
 
 
 class Fusion(Protocol):
@@ -32,26 +35,31 @@ def attention_search(
     rule: Rule | None = None,
     starts: Sequence[Start] | None = None,
     fusion: Fusion | None = None,
+    abandon: Callable[[Track], bool] | None = None,
     on_step: Callable[[], None] = lambda: None,
 ) -> list[Track]:
     """Each utterance's winning beam, on the CPU.
 
     Beams are ranked by mean score per token, so that a wide beam does not favour short transcripts.
-    An ended beam keeps its place, and an utterance is finished when its best beam has ended.
+    An ended beam keeps its place, and an utterance is finished when its best beam has ended, or when
+    `abandon`, which is shown that beam now and then, says so.
     """
     state = DecodeState.begin(batch, beam, rule, starts)
-    barred = _BarredTokens(batch)
+    penalties, later_penalties = _penalties(batch, starts, beam)
     unfinished = list(range(len(batch)))
     winners: dict[int, Track] = {}
-    while True:
+    for count in itertools.count(1):
         on_step()
-        _step(batch, state, beam, rule, fusion, barred)
+        _step(batch, state, beam, rule, fusion, penalties)
+        penalties = later_penalties
+        if abandon and count % ABANDON_CHECK_STEPS == 0:
+            hopeless = [abandon(_best(batch, state, index, beam)) for index in range(len(batch))]
+            state.ended[::beam] |= torch.tensor(hopeless, device=state.ended.device)
         finished = state.ended[::beam].tolist()
         for index in (index for index, done in enumerate(finished) if done):
-            winner = state.row(index * beam).with_frames(int(batch.lengths[index]))
-            winners[unfinished[index]] = winner.map(lambda values: values.to("cpu", copy=True))
+            winners[unfinished[index]] = _best(batch, state, index, beam)
         if all(finished):
-            return [winners[utterance] for utterance in sorted(winners)]
+            break
         if any(finished):
             # Reading the encoder's keys is most of a batched step, so finished utterances leave.
             unfinished = [utterance for utterance, done in zip(unfinished, finished, strict=True) if not done]
@@ -61,17 +69,26 @@ def attention_search(
             state.reorder(rows)
             if fusion:
                 fusion.keep(rows)
+    return [winners[utterance] for utterance in sorted(winners)]
 
 
-class _BarredTokens:
-    """Penalties (token,) to add to the logits."""
+def _best(batch: Batch, state: DecodeState, utterance: int, beam: int) -> Track:
+    track = state.row(utterance * beam).with_frames(int(batch.lengths[utterance]))
+    return track.map(lambda values: values.to("cpu", copy=True))
 
-    def __init__(self, batch: Batch) -> None:
-        model = batch.model
-        self.always = torch.zeros(batch.decoder.config.vocab_size, device=batch.lengths.device)
-        self.always[list(model.barred_tokens)] = -math.inf
-        self.at_first = self.always.clone()
-        self.at_first[list(model.barred_first_tokens)] = -math.inf
+
+def _penalties(batch: Batch, starts: Sequence[Start] | None, beam: int) -> tuple[Tensor, Tensor]:
+    """What bars tokens when added to the logits: (row, token) for the first step, and (token,) after it."""
+    model = batch.model
+    always = torch.zeros(batch.decoder.config.vocab_size, device=model.device)
+    always[list(model.barred_tokens)] = -math.inf
+    first = always.repeat(len(batch), 1)
+    for row, start in zip(first, starts or [None] * len(batch), strict=True):
+        if not (start and len(start.kept)):
+            row[list(model.barred_first_tokens)] = -math.inf
+        if start and start.barred_token is not None:
+            row[start.barred_token] = -math.inf
+    return first.repeat_interleave(beam, 0), always
 
 
 def _step(
@@ -80,7 +97,7 @@ def _step(
     beam: int,
     rule: Rule | None,
     fusion: Fusion | None,
-    barred: _BarredTokens,
+    penalties: Tensor,
 ) -> None:
     end_token = batch.model.end_token
     lens = Lens(rule, state.anchors[:, None])
@@ -88,7 +105,7 @@ def _step(
     states = batch.decoder(state.inputs[:, None], batch.memory, positions[:, None], state.cache, lens)
     logits = batch.decoder.logits(states[:, 0]).float()
 
-    logits += torch.where(state.steps[:, None] == 0, barred.at_first, barred.always)
+    logits += penalties
     if rule:
         logits[:, end_token] += rule.end_bias(state.anchors)
     log_probs = logits.log_softmax(-1)

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 import torch
 
 from engine.correction.evidence import Evidence
-from engine.correction.guard import Repair, Verdict, guard
-from engine.correction.steering import Steering
+from engine.correction.guard import Verdict, guard
+from engine.correction.reading import Reading
+from engine.correction.steering import Repair, Steering
 from engine.correction.track import Track
 from engine.options import Options
 from engine.search.attention import attention_search
@@ -15,14 +16,15 @@ from engine.search.batch import Batch
 
 def repair(
     batch: Batch,
-    tracks: Sequence[Track],
+    readings: Sequence[Reading],
     evidence: Sequence[Evidence],
     options: Options,
+    abandon: Callable[[Track], bool],
     on_step: Callable[[], None] = lambda: None,
 ) -> list[Verdict]:
-    """The guard's verdict on each utterance's uncorrected track."""
+    """The guard's verdict on each utterance's uncorrected decode."""
     layers = options.layer_indices(batch.decoder.config.num_layers)
-    guards = [guard(*each) for each in zip(tracks, evidence, strict=True)]
+    guards = [guard(*each) for each in zip(readings, evidence, strict=True)]
     verdicts: dict[int, Verdict] = {}
     answers: dict[int, Track | None] = dict.fromkeys(range(len(guards)))
     while True:
@@ -39,5 +41,5 @@ def repair(
         releases = [each.release for each in repairs.values()]
         steering = Steering.along(courses, releases, layers, options.beta, faulty.lengths)
         starts = [each.start for each in repairs.values()]
-        redone = attention_search(faulty, options.beam, steering, starts, on_step=on_step)
+        redone = attention_search(faulty, options.beam, steering, starts, abandon=abandon, on_step=on_step)
         answers = dict(zip(repairs, redone, strict=True))

@@ -1,6 +1,9 @@
 """What every search returns."""
 
 from dataclasses import dataclass
+from typing import Self
+
+from engine.correction.reading import Reading
 
 
 @dataclass(frozen=True)
@@ -9,3 +12,8 @@ class Hypothesis:
 
     tokens: tuple[int, ...]
     frames: tuple[int, ...]
+
+    @classmethod
+    def from_reading(cls, reading: Reading) -> Self:
+        written = slice(reading.num_tokens)
+        return cls(tuple(reading.tokens[written].tolist()), tuple(reading.frames[written].tolist()))

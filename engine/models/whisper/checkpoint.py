@@ -2,6 +2,7 @@
 
 import json
 import re
+from pickle import UnpicklingError
 from typing import Any
 
 import safetensors.torch
@@ -42,6 +43,17 @@ def is_whisper(source: Source) -> bool:
 
 
 def load_whisper(source: Source) -> Whisper:
+    try:
+        return _build(source)
+    except KeyError as error:
+        raise InputError(f"The config.json of {source.name} does not give {error.args[0]}.") from error
+    except (RuntimeError, EOFError, UnpicklingError, safetensors.SafetensorError) as error:
+        raise InputError(
+            f"The weights of {source.name} are damaged, unsafe or not those of its config.json."
+        ) from error
+
+
+def _build(source: Source) -> Whisper:
     config = _json(source, "config.json")
     # Older checkpoints keep their generation settings in config.json.
     settings = config | {
@@ -69,7 +81,10 @@ def load_whisper(source: Source) -> Whisper:
 
 
 def _json(source: Source, file: str) -> Json:
-    return json.loads(source.fetch(file).read_bytes()) if file in source.files else {}
+    try:
+        return dict(json.loads(source.fetch(file).read_bytes())) if file in source.files else {}
+    except (json.JSONDecodeError, UnicodeDecodeError, TypeError) as error:
+        raise InputError(f"The {file} of {source.name} is not a valid JSON object.") from error
 
 
 def _encoder_config(config: Json) -> EncoderConfig:
@@ -103,7 +118,11 @@ def _decoder_config(config: Json) -> DecoderConfig:
 
 def _vocabulary(source: Source) -> tokenizers.Tokenizer:
     if "tokenizer.json" in source.files or "vocab.json" not in source.files:
-        return tokenizers.Tokenizer.from_file(str(source.fetch("tokenizer.json")))
+        path = source.fetch("tokenizer.json")
+        try:
+            return tokenizers.Tokenizer.from_buffer(path.read_bytes())
+        except ValueError as error:
+            raise InputError(f"The tokenizer.json of {source.name} is damaged.") from error
     # Many fine-tunes were saved with only the slow tokenizer's files. Decoding needs no merges.
     ids = _json(source, "vocab.json") | _json(source, "added_tokens.json")
     vocabulary = tokenizers.Tokenizer(tokenizers.models.BPE(ids, merges=[]))

@@ -1,0 +1,103 @@
+"""A track read against the audio: where each of its tokens was heard."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from torch.nn import functional
+
+from engine.correction.track import Track
+from engine.text.tokenizer import Tokenizer
+from engine.text.words import is_spoken
+
+SPREAD = 5  # frames over which a peak is summed, since heads disagree by a frame or two
+
+Indices = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Reading:
+    track: Track
+    tokenizer: Tokenizer
+    end_token: int
+
+    @cached_property
+    def tokens(self) -> Indices:
+        return self.track.tokens.numpy()
+
+    @cached_property
+    def pieces(self) -> list[str]:
+        return self.tokenizer.pieces(self.tokens.tolist())
+
+    @property
+    def ended(self) -> bool:
+        """False if the search was cut off."""
+        return self.end_token in self.tokens[-1:]
+
+    @property
+    def num_tokens(self) -> int:
+        """The end token aside."""
+        return len(self.tokens) - self.ended
+
+    @cached_property
+    def spoken(self) -> Indices:
+        """The steps whose attention is evidence."""
+        return np.flatnonzero([is_spoken(piece) for piece in self.pieces])
+
+    @cached_property
+    def gamma(self) -> Indices:
+        """Where each step's focus peaks."""
+        return self._for_every_step(self._heat.argmax(-1))
+
+    @cached_property
+    def frames(self) -> Indices:
+        """Where each step was heard. The frames never go back, and one stray peak cannot move them."""
+        return self._for_every_step(_best_path(self._heat))
+
+    @property
+    def sharpness(self) -> float:
+        """The attention around a spoken token's peak, on average."""
+        return float(self._heat.max(-1).mean())
+
+    @property
+    def log_prob(self) -> float:
+        """Of the spoken tokens."""
+        return float(self.track.log_probs[self.spoken].sum())
+
+    def echoes(self, margin: int) -> NDArray[np.bool_]:
+        """Which steps write a token again from the same place. A true repeat is heard somewhere else."""
+        gamma = self.gamma
+        near = (abs(gamma[:, None] - gamma) <= margin) | (abs(self.frames[:, None] - self.frames) <= margin)
+        return np.tril((self.tokens[:, None] == self.tokens) & near, -1).any(-1)
+
+    def until(self, step: int) -> Self:
+        """The track as if it had ended at that step."""
+        track = self.track.until(step + 1).map(lambda values: values.clone())
+        track.tokens[-1] = self.end_token
+        return replace(self, track=track)
+
+    @cached_property
+    def _heat(self) -> NDArray[np.float32]:
+        """(spoken step, frame). A little of the bare focus breaks the ties that summing makes."""
+        focus = self.track.focus
+        around = functional.avg_pool1d(focus[None], SPREAD, 1, SPREAD // 2)[0] * SPREAD
+        return (around + focus / 8).numpy()[self.spoken]
+
+    def _for_every_step(self, frames: Indices) -> Indices:
+        """Punctuation takes the frame of the spoken token before it."""
+        latest = np.searchsorted(self.spoken, np.arange(len(self.tokens)), side="right")
+        return np.concatenate([[0], frames])[latest]
+
+
+def _best_path(heat: NDArray[np.float32]) -> Indices:
+    """The non-decreasing frames (step,) that gather the most heat (step, frame)."""
+    gathered = heat.copy()
+    for step in range(1, len(gathered)):
+        gathered[step] += np.maximum.accumulate(gathered[step - 1])
+    path = np.empty(len(gathered), dtype=np.int64)
+    latest = gathered.shape[1] - 1
+    for step in reversed(range(len(gathered))):
+        path[step] = latest = int(gathered[step, : latest + 1].argmax())
+    return path

@@ -1,0 +1,15 @@
+"""Joint search: the attention search, with CTC's opinion of every prefix."""
+
+from engine.correction.reading import Reading
+from engine.models.speech_model import Encoding, SpeechModel
+from engine.search.attention import attention_search
+from engine.search.batch import Batch
+from engine.search.ctc import ctc_log_probs
+from engine.search.ctc_prefix import CtcPrefixScorer
+from engine.search.hypothesis import Hypothesis
+
+
+def joint_search(model: SpeechModel, encoding: Encoding, beam: int = 1) -> list[Hypothesis]:
+    scorer = CtcPrefixScorer(ctc_log_probs(model, encoding), encoding.lengths, beam, model.end_token)
+    tracks = attention_search(Batch.prepare(model, encoding), beam, fusion=scorer)
+    return [Hypothesis.from_reading(Reading(track, model.tokenizer, model.end_token)) for track in tracks]
