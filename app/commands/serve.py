@@ -1,0 +1,27 @@
+"""Serve the page."""
+
+import argparse
+
+from engine.models.names import DEFAULT_MODEL, OFFERED_MODELS
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--host", default="127.0.0.1", help="address to listen on (default: %(default)s)")
+    parser.add_argument("--port", type=int, default=7860, help="(default: %(default)s)")
+    parser.add_argument(
+        "--model",
+        action="append",
+        help="name, folder or file to offer; repeat it to offer several, of which the first opens "
+        f"(default: {DEFAULT_MODEL})",
+    )
+    parser.add_argument("--only", action="store_true", help="offer no models but those of --model")
+    parser.add_argument("--device", help="cpu, cuda or cuda:N (default: the GPU if there is one)")
+
+
+def run(args: argparse.Namespace) -> int:
+    from app.server import serve
+    from app.workbench import Workbench
+
+    models = [*(args.model or [DEFAULT_MODEL]), *(() if args.only else OFFERED_MODELS)]
+    serve(Workbench(models, args.device), args.host, args.port)
+    return 0

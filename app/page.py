@@ -1,0 +1,33 @@
+"""The page: its look and its tabs."""
+
+from pathlib import Path
+
+import gradio as gr
+
+from app import limits
+from app.tabs.inspect.tab import InspectTab
+from app.workbench import Workbench
+
+STATIC = Path(__file__).parent / "static"
+
+# Both fonts ship inside Gradio.
+THEME = gr.themes.Base(
+    primary_hue="blue",
+    neutral_hue="slate",
+    spacing_size="sm",
+    radius_size="sm",
+    text_size=gr.themes.Size("10px", "11px", "12px", "13px", "15px", "20px", "24px"),
+    font=[gr.themes.LocalFont("IBM Plex Sans", (400, 700)), "system-ui", "sans-serif"],
+    font_mono=[gr.themes.LocalFont("IBM Plex Mono"), "ui-monospace", "monospace"],
+)
+BRAND = "<h1><b>γ</b>Gammascope</h1><p>Where the decoder skips or repeats speech, and its repair</p>"
+
+
+def build_page(bench: Workbench) -> gr.Blocks:
+    with gr.Blocks(
+        title="Gammascope", analytics_enabled=False, fill_width=True, delete_cache=(600, limits.KEEP_S)
+    ) as page:
+        gr.HTML(BRAND, elem_id="brand", apply_default_css=False, js_on_load=None)
+        with gr.Tabs(elem_id="tabs") as tabs, gr.Tab("Inspect", id=InspectTab.ID):
+            InspectTab(bench, page, tabs)
+    return page.queue(max_size=limits.QUEUED_REQUESTS)

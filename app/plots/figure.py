@@ -1,0 +1,148 @@
+"""What every figure is built from.
+
+Figures are plain dictionaries in Plotly's schema: `graph_objects` would validate each property on every
+move of a slider, so the tests do that instead. Colours name CSS variables, which the browser fills in
+for its theme.
+"""
+
+import base64
+import html
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.correction.faults import Fault
+from engine.trace import Trace
+from engine.transcript import Word
+
+Figure = dict[str, Any]
+Axes = dict[str, str]  # a trace's `xaxis` and `yaxis`
+Span = tuple[float, float]
+
+HEIGHT = 372
+INK, MUTED, LINE, PAPER = "var(--ink)", "var(--muted)", "var(--line)", "var(--card)"
+GAMMA, EDITED, SPIKE = "var(--gamma)", "var(--edited)", "var(--spike)"
+HEAT = [[step / 3, f"var(--heat-{step})"] for step in range(4)]
+
+
+@dataclass(frozen=True)
+class Decode:
+    """One decode of one window."""
+
+    title: str
+    trace: Trace
+    faults: Sequence[Fault]
+
+    @property
+    def labels(self) -> list[str]:
+        return [as_text(piece.strip()) or "·" for piece in self.trace.pieces]
+
+    @property
+    def span_s(self) -> Span:
+        return self.trace.start_s, self.trace.start_s + self.trace.num_frames * self.trace.frame_s
+
+
+@dataclass
+class Canvas:
+    """A figure under construction. Places on it are fractions of its plotting area, from the bottom left."""
+
+    height: int = HEIGHT
+    margin: dict[str, int] = field(default_factory=lambda: {"l": 46, "r": 12, "t": 24, "b": 36})
+    data: list[dict[str, Any]] = field(default_factory=list)
+    shapes: list[dict[str, Any]] = field(default_factory=list)
+    annotations: list[dict[str, Any]] = field(default_factory=list)
+    layout: dict[str, Any] = field(default_factory=dict)
+
+    def add_axes(self, across: Span, up: Span, x: dict[str, Any], y: dict[str, Any]) -> Axes:
+        number = sum(key.startswith("xaxis") for key in self.layout) + 1
+        suffix = str(number) if number > 1 else ""
+        style = {"showgrid": False, "zeroline": False, "showline": True, "mirror": True, "linecolor": LINE}
+        style |= {"ticks": "outside", "ticklen": 3, "tickcolor": LINE}
+        self.layout[f"xaxis{suffix}"] = style | {"domain": across, "anchor": f"y{suffix}"} | x
+        self.layout[f"yaxis{suffix}"] = style | {"domain": up, "anchor": f"x{suffix}"} | y
+        return {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}"}
+
+    def add_title(self, axes: Axes, text: str, **extra: Any) -> None:
+        place = {"xref": f"{axes['xaxis']} domain", "yref": f"{axes['yaxis']} domain", "x": 0, "y": 1}
+        look = {
+            "xanchor": "left",
+            "yanchor": "bottom",
+            "yshift": 1,
+            "showarrow": False,
+            "font": {"color": INK, "size": 12},
+        }
+        self.annotations.append(place | look | {"text": text} | extra)
+
+    def add_faults(self, axes: Axes, faults: Sequence[Fault]) -> None:
+        """As bars along the top edge, where they cannot be mistaken for attention."""
+        for fault in faults:
+            place = {"xref": axes["xaxis"], "x0": fault.start_s, "x1": fault.end_s}
+            place |= {"yref": f"{axes['yaxis']} domain", "y0": 1, "y1": 1}
+            colour = "var(--better)" if fault.repaired else "var(--worse)"
+            self.shapes.append(place | {"type": "line", "line": {"color": colour, "width": 4}})
+
+    def add_spikes(self, axes: Axes, spikes: Sequence[Word], y: float, labelled: bool) -> None:
+        self.data.append(
+            axes
+            | {
+                "type": "scatter",
+                "name": "CTC spikes",
+                "showlegend": False,
+                "mode": "markers+text" if labelled else "markers",
+                "x": [spike.start_s for spike in spikes],
+                "y": [y] * len(spikes),
+                "text": [as_text(spike.text) for spike in spikes],
+                "textposition": "middle right",
+                "textfont": {"size": 9, "color": SPIKE},
+                "marker": {"symbol": "line-ns", "size": 7, "line": {"color": SPIKE, "width": 1.5}},
+                "hovertemplate": "CTC: %{text} at %{x:.2f} s<extra></extra>",
+            }
+        )
+
+    def figure(self) -> Figure:
+        layout = {
+            "height": self.height,
+            "margin": self.margin,
+            "paper_bgcolor": PAPER,
+            "plot_bgcolor": PAPER,
+            "font": {"family": "IBM Plex Sans, system-ui, sans-serif", "size": 11, "color": MUTED},
+            "hoverlabel": {"bgcolor": PAPER, "bordercolor": LINE, "font": {"color": INK}},
+            "hovermode": "closest",
+            "showlegend": False,
+            "shapes": self.shapes,
+            "annotations": self.annotations,
+        }
+        return {"data": self.data, "layout": layout | self.layout}
+
+
+def as_text(text: str) -> str:
+    """Plotly reads tags in its labels."""
+    return html.escape(text, quote=False)
+
+
+def axis_title(text: str) -> dict[str, Any]:
+    return {"text": text, "standoff": 4, "font": {"size": 11}}
+
+
+def as_bytes(values: NDArray[Any]) -> dict[str, str]:
+    """Values from 0 to 255 in Plotly's binary form, a sixteenth the size of a list of floats."""
+    return {
+        "dtype": "u1",
+        "shape": ", ".join(map(str, values.shape)),
+        "bdata": base64.b64encode(values.round().astype(np.uint8).tobytes()).decode(),
+    }
+
+
+def max_pool(values: NDArray[Any], most: int, axis: int = -1) -> tuple[NDArray[Any], int]:
+    """At most `most` values along the axis, and how many each stands for. No peak is lost."""
+    stride = -(-values.shape[axis] // most)
+    return np.maximum.reduceat(values, np.arange(0, values.shape[axis], stride), axis), stride
+
+
+def divide(count: int, gap: float) -> list[Span]:
+    """Equal parts of the span from 0 to 1."""
+    size = (1 - gap * (count - 1)) / count
+    return [(index * (size + gap), min(index * (size + gap) + size, 1)) for index in range(count)]

@@ -1,0 +1,94 @@
+"""Layers by heads: which rest on fixed frames, which follow the speech, and where the sinks lie."""
+
+from collections.abc import Callable
+from typing import Any
+
+from app.plots.figure import GAMMA, HEAT, HEIGHT, Axes, Canvas, Figure, Span, axis_title
+from engine.analysis.sinks import HeadProfile, SinkReport
+from engine.trace import Trace
+
+MOST_LABELLED_HEADS = 12
+LARGEST_DOT = 26
+
+
+def sink_maps(report: SinkReport, trace: Trace) -> Figure:
+    canvas = Canvas(max(HEIGHT - 30, 16 * len(report.heads)))
+    end_s = trace.start_s + trace.num_frames * trace.frame_s
+    resting = _add_grid(canvas, (0, 0.31), report, end_s, lambda head: head.sink_share)
+    canvas.add_title(resting, "<b>Rests</b> · % of attention on fixed frames")
+    following = _add_grid(canvas, (0.345, 0.655), report, end_s, lambda head: head.following)
+    canvas.add_title(following, "<b>Follows</b> · % of tokens on which γ advances")
+    for layer, head in report.following_heads:
+        place = {"x0": head + 0.56, "x1": head + 1.44, "y0": layer + 0.55, "y1": layer + 1.45}
+        references = {"xref": following["xaxis"], "yref": following["yaxis"]}
+        canvas.shapes.append(place | references | {"line": {"color": GAMMA, "width": 2}})
+    _add_places(canvas, report, (trace.start_s, end_s))
+    return canvas.figure()
+
+
+def _add_grid(
+    canvas: Canvas, across: Span, report: SinkReport, end_s: float, share: Callable[[HeadProfile], float]
+) -> Axes:
+    heads = {"title": axis_title("head"), "dtick": 1, "fixedrange": True}
+    axes = canvas.add_axes(across, (0, 1), heads, _layer_axis(report, titled=across[0] == 0))
+    canvas.data.append(
+        axes
+        | {"type": "heatmap", "z": [[round(100 * share(head)) for head in layer] for layer in report.heads]}
+        | {"x0": 1, "dx": 1, "y0": 1, "dy": 1, "xgap": 2, "ygap": 2, "meta": "heads"}
+        | {"zmin": 0, "zmax": 100, "colorscale": HEAT, "showscale": False}
+        | {"texttemplate": "%{z}" if len(report.heads[0]) <= MOST_LABELLED_HEADS else ""}
+        | {"text": [[_describe(head, end_s) for head in layer] for layer in report.heads]}
+        | {"textfont": {"size": 11}, "hovertemplate": "%{text}<extra></extra>"}
+    )
+    return axes
+
+
+def _add_places(canvas: Canvas, report: SinkReport, span_s: Span) -> None:
+    """Each layer's sinks, weighted by the mean of its heads. Whisper's padding stands past the end."""
+    start_s, end_s = span_s
+    margin_s = (end_s - start_s) * 0.06
+    shares: dict[tuple[int, float], float] = {}
+    for layer, heads in enumerate(report.heads, 1):
+        for head in heads:
+            heard = [(round(at_s, 1), share) for at_s, share in head.sinks if at_s < end_s]
+            for at_s, share in [*heard, (end_s + 1.5 * margin_s, head.padding_share)]:
+                shares[layer, at_s] = shares.get((layer, at_s), 0) + share / len(heads)
+    shares = {place: share for place, share in shares.items() if share >= 0.002}
+    time = {"range": (start_s - margin_s, end_s + 3 * margin_s), "title": axis_title("seconds")}
+    axes = canvas.add_axes((0.69, 1), (0, 1), time, _layer_axis(report, titled=False))
+    canvas.add_title(axes, "<b>Sinks</b> · where attention rests")
+    places = ["the padding" if at_s > end_s + margin_s else f"{at_s:.1f} s" for _, at_s in shares]
+    canvas.data.append(
+        axes
+        | {"type": "scatter", "mode": "markers"}
+        | {"x": [at_s for _, at_s in shares], "y": [layer for layer, _ in shares]}
+        | {"text": [f"{share:.1%} on {place}" for share, place in zip(shares.values(), places, strict=True)]}
+        | {
+            "marker": {
+                "size": [3 + LARGEST_DOT * share**0.5 for share in shares.values()],
+                "color": HEAT[2][1],
+            }
+        }
+        | {"hovertemplate": "Layer %{y}: %{text}<extra></extra>"}
+    )
+    if "the padding" in places:
+        edge = {"xref": axes["xaxis"], "x0": end_s, "x1": end_s, "yref": "paper", "y0": 0, "y1": 1}
+        canvas.shapes.append(
+            edge | {"type": "line", "line": {"color": "var(--muted)", "width": 1, "dash": "dot"}}
+        )
+        canvas.add_title(axes, "padding", x=1, xanchor="right", font={"size": 11})
+
+
+def _layer_axis(report: SinkReport, titled: bool) -> dict[str, Any]:
+    title = axis_title("layer" if titled else "")
+    return {"range": (0.5, len(report.heads) + 0.5), "dtick": 1, "fixedrange": True, "title": title}
+
+
+def _describe(head: HeadProfile, end_s: float) -> str:
+    places = [f"{at_s:.2f} s ({share:.0%})" for at_s, share in head.sinks if at_s < end_s and share >= 0.005]
+    if head.padding_share >= 0.005:
+        places.append(f"the padding ({head.padding_share:.0%})")
+    return (
+        f"<b>Layer {head.layer + 1}, head {head.head + 1}</b><br>Follows {head.following:.0%} of tokens<br>"
+        f"Rests {head.sink_share:.0%}{', most on ' if places else ''}{', '.join(places)}"
+    )

@@ -1,0 +1,71 @@
+"""The web server: the page, its static files, and the routes behind its player and downloads."""
+
+import socket
+import sys
+from importlib.resources import files
+from typing import NoReturn
+
+import gradio as gr
+import uvicorn
+from fastapi import FastAPI, HTTPException
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+from gradio import processing_utils, routes
+
+from app import limits
+from app.page import STATIC, THEME, build_page
+from app.tabs.inspect.routes import visitor_routes
+from app.workbench import Workbench
+from engine.errors import InputError
+
+
+def create_app(bench: Workbench) -> FastAPI:
+    # Gradio would download or relay any public URL given in place of a file, and has no switch for that.
+    processing_utils.async_ssrf_protected_download = routes.secure_url_stream_response = _refuse_url
+    app = FastAPI(openapi_url=None)  # The generated API pages load their scripts from a CDN.
+    app.include_router(visitor_routes(bench))
+    app.get("/gammascope/plotly.js")(_plotly_script)
+    app.mount("/gammascope", StaticFiles(directory=STATIC))
+    return gr.mount_gradio_app(
+        app,
+        build_page(bench),
+        "/",
+        theme=THEME,
+        css_paths=[STATIC / "page.css"],
+        head='<link rel="stylesheet" href="gammascope/screen.css">',
+        favicon_path=str(STATIC / "icon.svg"),
+        max_file_size=limits.UPLOAD_BYTES,
+        footer_links=[],
+        show_error=False,
+        run_history=False,
+        enable_monitoring=False,
+        ssr_mode=False,
+        mcp_server=False,
+    )
+
+
+def serve(bench: Workbench, host: str, port: int) -> None:
+    """Serve until interrupted. Port 0 takes any free one."""
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listener = socket.create_server(address, family=family)
+    except (OSError, OverflowError) as error:
+        raise InputError(f"Cannot listen on {host}, port {port}: {error}.") from error
+    config = uvicorn.Config(create_app(bench), log_level="warning", timeout_graceful_shutdown=1)
+    shown = f"[{host}]" if ":" in host else host
+    print(f"Gammascope is at http://{shown}:{listener.getsockname()[1]}", file=sys.stderr, flush=True)
+    try:
+        uvicorn.Server(config).run([listener])
+    finally:
+        for visitor in bench.visitors.values():
+            visitor.supersede(visitor.ticket + 1)  # Python waits for their threads before it exits.
+
+
+def _plotly_script() -> FileResponse:
+    """The release that matches the Python package, where Gradio's own is older and sends no clicks."""
+    script = files("plotly") / "package_data" / "plotly.min.js"
+    return FileResponse(str(script), headers={"Cache-Control": "max-age=86400"})
+
+
+async def _refuse_url(*_: object, **__: object) -> NoReturn:
+    raise HTTPException(403, "This server does not fetch URLs; upload the file.")

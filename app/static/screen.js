@@ -1,0 +1,138 @@
+// The Inspect tab's screen: asks the server for what is to be shown, and shows the newest answer only.
+// tabs/inspect/replies.py is the other end.
+import { drawFigure } from "./figures.js";
+import { followAudio, scrollWordsTo, stepThroughWords } from "./words.js";
+
+const LULL_MS = 60;
+const TYPING_LULL_MS = 400;
+const ACTIVITY_MS = 300;
+
+export function mount(element, gradio) {
+  new Screen(element.querySelector("#screen"), gradio);
+}
+
+class Screen {
+  ticket = 0;
+  view = {};
+  at_s = null;
+  span_s = [0, Infinity];
+  held = {};
+
+  constructor(root, gradio) {
+    Object.assign(this, { root, gradio, audio: root.querySelector("audio") });
+    gradio.watch("value", () => this.show(JSON.parse(gradio.props.value)));
+    addEventListener("gammascope:change", ({ detail }) => {
+      if (detail.opened) this.at_s = null;
+      this.ask(detail.typing ? TYPING_LULL_MS : LULL_MS);
+    });
+    addEventListener("pagehide", () => this.busy && this.cancel());
+    root.addEventListener("click", ({ target }) => this.click(target.closest("button, [data-at], a")));
+    root.addEventListener("change", ({ target }) => this.look({ [target.dataset.view]: target.value }));
+    root.addEventListener("keydown", stepThroughWords);
+    followAudio(this.audio, root);
+    setInterval(() => this.busy && this.showActivity(), ACTIVITY_MS);
+    this.ask(LULL_MS);
+  }
+
+  get busy() {
+    return this.root.ariaBusy === "true";
+  }
+
+  address(path) {
+    return new URL(this.gradio.props.home + path, document.baseURI);
+  }
+
+  ask(lull_ms = 0) {
+    const ticket = ++this.ticket;
+    this.root.ariaBusy = true;
+    clearTimeout(this.lull);
+    this.lull = setTimeout(
+      () => this.gradio.trigger("submit", { ticket, view: this.view, at_s: this.at_s, held: this.held }),
+      lull_ms,
+    );
+  }
+
+  cancel() {
+    clearTimeout(this.lull);
+    navigator.sendBeacon(this.address(`cancel/${++this.ticket}`));
+    this.show({ ticket: this.ticket, state: "cancelled" });
+  }
+
+  look(change) {
+    this.view = { ...this.view, ...change };
+    this.ask();
+  }
+
+  open(at_s) {
+    if (at_s >= this.span_s[0] && at_s < this.span_s[1] && !this.busy) return;
+    this.at_s = at_s;
+    this.ask();
+  }
+
+  play(at_s) {
+    this.audio.currentTime = at_s;
+    this.audio.play().catch(() => {}); // Another click may interrupt it.
+    this.open(at_s);
+  }
+
+  click(target) {
+    const data = target?.dataset ?? {};
+    if (data.at) this.play(Number(data.at));
+    if (data.window) this.open(Number(data.window));
+    if (data.view) this.look({ [data.view]: target.value });
+    if (data.example) this.gradio.trigger("select", { title: data.example });
+    if (data.apply) this.gradio.trigger("apply", JSON.parse(data.apply));
+    if (data.action === "cancel") this.cancel();
+    if (data.action === "retry") this.ask();
+    if (data.download) target.href = this.address(`download/${data.download}`);
+    if (data.download) target.closest("details").open = false;
+  }
+
+  async show({ ticket, state, keys = {}, slots = {}, figures = {}, span_s = [0, Infinity] }) {
+    if (ticket !== this.ticket) return;
+    const moved = keys.audio !== this.held.audio || span_s[0] !== this.span_s[0];
+    if (!keys.audio) this.audio.pause();
+    else if (keys.audio !== this.held.audio) this.audio.src = this.address(`audio?${keys.audio}`);
+    Object.assign(this, { held: keys, span_s });
+    if (keys.audio) this.at_s = span_s[0];
+    this.root.dataset.state = state;
+    this.fill(state === "ready" ? { error: "", ...slots } : { ...this.blankSlots(), ...slots });
+    if (moved) scrollWordsTo(this.root, span_s[0]);
+    await Promise.all(Object.entries(figures).map(([name, figure]) => this.draw(name, figure)));
+    if (ticket === this.ticket) this.root.ariaBusy = false;
+  }
+
+  blankSlots() {
+    return Object.fromEntries([...this.root.querySelectorAll("[data-slot]")].map((each) => [each.dataset.slot, ""]));
+  }
+
+  // Replaces the slots' contents, keeping the keyboard's place and how far each list was scrolled.
+  fill(slots) {
+    const lists = () => [...this.root.querySelectorAll(".words, ul")];
+    const scrolled = lists().map((list) => list.scrollTop);
+    const focused = this.root.contains(document.activeElement) && document.activeElement.id;
+    for (const [name, html] of Object.entries(slots)) {
+      this.root.querySelector(`[data-slot=${name}]`).innerHTML = html;
+    }
+    lists().forEach((list, index) => (list.scrollTop = scrolled[index] ?? 0));
+    if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  }
+
+  draw(name, figure) {
+    return drawFigure(this.root.querySelector(`[data-figure=${name}]`), figure, {
+      onTime: (at_s) => (name === "overview" ? this.open(at_s) : this.play(at_s)),
+      onPanel: (layer, head) => this.look({ name: "detail", layer, head }),
+    });
+  }
+
+  async showActivity() {
+    if (!this.gradio.props.home) return;
+    const { text, fraction } = await fetch(this.address("activity"))
+      .then((response) => response.json())
+      .catch(() => ({ text: "The server does not answer" }));
+    const [bar, label] = this.root.querySelector("#activity").children;
+    label.textContent = text;
+    if (fraction) bar.value = fraction;
+    else bar.removeAttribute("value");
+  }
+}

@@ -1,0 +1,1 @@
+"""One recording under the instrument: its transcripts, faults and attention."""

@@ -1,0 +1,178 @@
+"""The panel of controls, and its translation to and from the engine's options."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+from gradio.components import Component
+
+from app import limits
+from engine.options import Options, to_frames
+from engine.recognizer import Recognizer
+from engine.settings import describe
+from engine.text.normalizers import DEFAULT_NORMALIZER, NORMALIZERS
+
+Values = Mapping[Component, Any]
+Updates = dict[Component, Any]
+
+DECLARED = describe(Options)
+DETECT = "detect"
+MIXED = 0
+SLIDERS = {"delta_ms": ("δ step in ms", 10), "beta": ("β push", 0.01), "nu_ms": ("ν jump in ms", 20)}
+PAPER_LABELS = {"rewind_margin": "rewind margin", "gamma_per": "one γ per", "gamma_read": "read γ′"}
+
+
+class Controls:
+    """Built inside a Gradio layout. Values come unchecked from the browser, and `Options` checks them."""
+
+    def __init__(self, models: Sequence[str], examples: Sequence[str]) -> None:
+        self.options: dict[str, Component] = {}
+        self._add_recording(examples)
+        self._add_model(models)
+        self._add_correction()
+        self.reference = gr.Textbox(
+            label="Reference transcript",
+            placeholder="Optional: what was really said",
+            lines=2,
+            max_lines=2,
+            max_length=limits.REFERENCE_CHARACTERS,
+            elem_id="reference",
+        )
+        self._add_more()
+        # Kept in the browser beside the values that they explain, so that the two cannot get out of step.
+        self._meant_for = gr.Textbox("", visible=False)  # the model for which the layers were chosen
+        self._built_for = gr.Textbox("", visible=False)  # the model and channels that the choices list
+
+    @property
+    def settings(self) -> list[Component]:
+        """Those whose change calls for a new result."""
+        return [self.model, self.channel, self.reference, self.normalizer, *self.options.values()]
+
+    @property
+    def state(self) -> set[Component]:
+        return {*self.settings, self._meant_for, self._built_for}
+
+    def read(self, values: Values, recognizer: Recognizer) -> Options:
+        """The options on show, less any left over from another model."""
+        given = {name: values[control] for name, control in self.options.items()}
+        if given["language"] == DETECT or not recognizer.model.languages:
+            given["language"] = None
+        options = Options.from_dict(given)
+        if values[self._meant_for] != recognizer.name:
+            options = replace(
+                options,
+                layers=None,
+                search=options.search if options.search in recognizer.searches else None,
+                language=options.language if options.language in recognizer.model.languages else None,
+            )
+        return recognizer.resolve(options)
+
+    def fit(self, values: Values, recognizer: Recognizer, options: Options, channels: int) -> Updates:
+        """Show δ and ν in the model's frames, and rebuild the choices if the model or recording is new."""
+        updates: Updates = {}
+        for name in ("delta_ms", "nu_ms"):
+            frames = to_frames(getattr(options, name), recognizer.model.frame_s)
+            label = f"{SLIDERS[name][0]} ({frames} frame{'s' * (frames != 1)})"
+            updates[self.options[name]] = gr.update(label=label)
+        if values[self._built_for] == (built_for := f"{channels} {recognizer.name}"):
+            return updates
+        names = [("All, mixed", MIXED), *((str(number), number) for number in range(1, channels + 1))]
+        return updates | {
+            self._built_for: built_for,
+            self._meant_for: recognizer.name,
+            self.channel: gr.update(choices=names, visible=channels > 1),
+            **self._choices(options, recognizer.model.languages, recognizer.searches, recognizer.num_layers),
+        }
+
+    def write(self, options: Options, model: str) -> Updates:
+        """Show options whose model may not be loaded yet. The next `fit` completes the choices."""
+        languages = [options.language] if options.language else []
+        searches = [options.search or "attention"]
+        return {
+            **{self.options[name]: value for name, value in asdict(options).items()},
+            **self._choices(options, languages, searches, max(options.layers or (), default=0)),
+            self._meant_for: model if options.layers is not None and options.search else "",
+            self._built_for: "",
+        }
+
+    def _choices(
+        self, options: Options, languages: Sequence[str], searches: Sequence[str], num_layers: int
+    ) -> Updates:
+        return {
+            self.options["language"]: gr.update(
+                choices=[DETECT, *sorted(languages)], value=options.language or DETECT
+            ),
+            self.options["search"]: gr.update(choices=list(searches), value=options.search or searches[0]),
+            self.options["layers"]: gr.update(
+                choices=list(range(1, num_layers + 1)), value=list(options.layers or ())
+            ),
+        }
+
+    def _add_recording(self, examples: Sequence[str]) -> None:
+        self.upload = gr.File(label="Audio or video file", show_label=False, elem_id="upload")
+        with gr.Accordion("Record from the microphone", open=False, elem_id="record"):
+            self.microphone = gr.Audio(
+                sources=["microphone"], type="filepath", show_label=False, editable=False, buttons=[]
+            )
+        self.example = gr.Dropdown(
+            list(examples), value=None, label="Example", filterable=False, elem_id="example"
+        )
+        self.channel = gr.Dropdown(
+            [("All, mixed", MIXED)], label="Channel", filterable=False, visible=False, elem_id="channel"
+        )
+
+    def _add_model(self, models: Sequence[str]) -> None:
+        self.model = gr.Dropdown(model_choices(models), label="Model", filterable=False, elem_id="model")
+        with gr.Row():
+            self.options["language"] = gr.Dropdown(
+                [DETECT], label="Language", min_width=80, elem_id="language"
+            )
+            self.options["search"] = gr.Dropdown(
+                ["attention"], label="Search", filterable=False, min_width=80, elem_id="search"
+            )
+
+    def _add_correction(self) -> None:
+        self._add_radio("correction", "Correction")
+        self.options["layers"] = gr.CheckboxGroup(
+            [], value=[], label="Layers to correct", elem_id="layers", elem_classes="segments"
+        )
+        for name, (label, step) in SLIDERS.items():
+            self._add_slider(name, label, step)
+
+    def _add_more(self) -> None:
+        with gr.Accordion("Beam, scoring and the paper's options", open=False, elem_id="more"):
+            self._add_slider("beam", "Beam", 1)
+            self.normalizer = gr.Radio(
+                list(NORMALIZERS),
+                value=DEFAULT_NORMALIZER,
+                label="Normaliser",
+                elem_id="normalizer",
+                elem_classes="segments",
+            )
+            for name, label in PAPER_LABELS.items():
+                self._add_radio(name, f"Paper: {label}")
+        self.settings_file = gr.UploadButton("Load saved settings", size="sm", elem_id="load-settings")
+
+    def _add_radio(self, name: str, label: str) -> None:
+        declared = DECLARED[name]
+        self.options[name] = gr.Radio(
+            list(declared.choices), value=declared.default, label=label, elem_id=name, elem_classes="segments"
+        )
+
+    def _add_slider(self, name: str, label: str, step: float) -> None:
+        declared = DECLARED[name]
+        assert declared.low is not None and declared.high is not None
+        self.options[name] = gr.Slider(
+            declared.low, declared.high, declared.default, step=step, label=label, elem_id=name
+        )
+
+
+def model_label(model: str) -> str:
+    """A folder goes by its last two parts, as a repository does."""
+    return "/".join(Path(model).parts[-2:]).lstrip("/") or model
+
+
+def model_choices(models: Sequence[str]) -> list[tuple[str, str]]:
+    return [(model_label(model), model) for model in models]

@@ -1,0 +1,76 @@
+"""From the controls' values to the next screen."""
+
+import logging
+from dataclasses import dataclass, replace
+from typing import Any
+
+import gradio as gr
+from plotly.io.json import to_json_plotly
+
+from app import limits
+from app.tabs.inspect import replies
+from app.tabs.inspect.comparison import Comparison
+from app.tabs.inspect.controls import Controls, Updates, Values
+from app.tabs.inspect.replies import Ask, Reply
+from app.visitors import SupersededError, Turn
+from app.workbench import Job, Take, Workbench
+from engine.errors import InputError
+from engine.models.names import BUNDLED_MODEL
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Refresher:
+    bench: Workbench
+    controls: Controls
+    screen: gr.HTML
+
+    def refresh(self, values: Values, event: gr.EventData, request: gr.Request) -> Any:
+        visitor, ask = self.bench.visitor(request.session_hash), Ask.model_validate(event._data)
+        try:
+            with visitor.turn(ask.ticket, values[self.controls.model]) as turn:
+                reply, updates = self._answer_or_explain(values, ask, turn)
+                turn.check()
+        except SupersededError:
+            return gr.skip()
+        return updates | {self.screen: to_json_plotly(reply | {"ticket": ask.ticket})}
+
+    def _answer_or_explain(self, values: Values, ask: Ask, turn: Turn) -> tuple[Reply, Updates]:
+        try:
+            return self._answer(values, ask, turn)
+        except SupersededError:
+            raise
+        except InputError as error:
+            return replies.failure(str(error)), {}
+        except Exception as error:
+            logger.exception("A request for %s failed", turn.model)
+            return replies.failure(f"The server failed with {type(error).__name__}; its log has more."), {}
+
+    def _answer(self, values: Values, ask: Ask, turn: Turn) -> tuple[Reply, Updates]:
+        bench, controls, opened = self.bench, self.controls, turn.visitor.opened
+        bench.check_offered(turn.model, turn.visitor)
+        if len(reference := values[controls.reference] or "") > limits.REFERENCE_CHARACTERS:
+            raise InputError(f"The reference is longer than {limits.REFERENCE_CHARACTERS:,} characters.")
+        take, channels = None, 1
+        if opened.audio:  # Before the model, so that a bad file is refused without waiting for a download.
+            turn.report("Reading the audio")
+            take = Take.of(opened.audio, values[controls.channel] or None)
+            channels = bench.sound(take).audio.source_channels
+        try:
+            recognizer = bench.recognizer(turn.model, turn)
+        except InputError as error:
+            offered = BUNDLED_MODEL in bench.models and turn.model != BUNDLED_MODEL
+            return replies.failure(str(error), BUNDLED_MODEL if offered else None), {}
+        options = controls.read(values, recognizer)
+        updates = controls.fit(values, recognizer, options, channels)
+        if take is None:
+            return {"state": "empty"}, updates
+
+        if options.search != "attention":
+            options = replace(options, correction="off")
+        job = Job(take, turn.model, options)
+        comparison = Comparison(bench, recognizer, job, opened.at_s if ask.at_s is None else ask.at_s, turn)
+        reply = replies.result(comparison, ask, reference, values[controls.normalizer])
+        turn.visitor.shown = job, comparison.window
+        return reply, updates

@@ -1,0 +1,54 @@
+"""What the screen asks for, and what it is sent. static/screen.js is the other end."""
+
+from hashlib import sha256
+from typing import Any
+
+from pydantic import BaseModel
+
+from app.plots.overview import overview
+from app.tabs.inspect.comparison import Comparison
+from app.tabs.inspect.markup import render
+from app.tabs.inspect.summary import summarise
+from app.tabs.inspect.views import View, draw
+
+Reply = dict[str, Any]
+
+
+class Ask(BaseModel):
+    ticket: int  # higher with every request of one page
+    view: View = View()
+    at_s: float | None = None  # a moment in the window to show
+    held: dict[str, str] = {}  # the keys of the parts already on screen, which are not built again
+
+
+def result(comparison: Comparison, ask: Ask, reference: str, normalizer: str) -> Reply:
+    job, window, segments = comparison.job, comparison.window, comparison.after.segments
+    keys = {
+        "audio": _key(job.take),
+        "summary": _key(job, reference, normalizer),
+        "window": _key(job, window),
+        "view": _key(job, window, ask.view),
+    }
+    stale = {part for part, key in keys.items() if ask.held.get(part) != key}
+    slots: dict[str, str] = {}
+    figures = {}
+    if "summary" in stale:
+        slots |= summarise(comparison, reference, normalizer)
+    if "window" in stale:
+        slots["windows"] = render("windows", segments=segments, window=window)
+        figures["overview"] = (
+            overview(comparison.recording, comparison.after, window) if len(segments) > 1 else None
+        )
+    if "view" in stale:
+        drawn, figures["plot"] = draw(comparison, ask.view)
+        slots |= drawn
+    span_s = (segments[window].start_s, segments[window].end_s)
+    return {"state": "ready", "keys": keys, "slots": slots, "figures": figures, "span_s": span_s}
+
+
+def failure(sentence: str, fallback_model: str | None = None) -> Reply:
+    return {"state": "error", "slots": {"error": render("error", sentence=sentence, model=fallback_model)}}
+
+
+def _key(*parts: object) -> str:
+    return sha256(repr(parts).encode()).hexdigest()[:16]

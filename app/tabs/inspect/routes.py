@@ -1,0 +1,65 @@
+"""What the screen fetches beside its results: progress, audio and downloads, each for one visitor."""
+
+from pathlib import Path
+from urllib.parse import quote
+
+from fastapi import APIRouter, HTTPException, Response
+from fastapi.responses import FileResponse
+
+from app.visitors import Activity, Visitor
+from app.workbench import Job, Workbench
+from engine.errors import InputError
+from engine.formats import FORMATS
+from engine.settings_file import SavedSettings
+from engine.trace_file import to_npz
+
+SUFFIXES = {**{name: name for name in FORMATS}, "text": "txt", "settings": "settings.json", "trace": "npz"}
+PRIVATE = {"Cache-Control": "no-store"}
+
+
+def visitor_routes(bench: Workbench) -> APIRouter:
+    router = APIRouter(prefix="/visitor/{key}")
+
+    def shown(key: str) -> tuple[Job, int]:
+        visitor = bench.visitors.find(key)
+        if visitor is None or visitor.shown is None or not visitor.shown[0].take.path.exists():
+            raise HTTPException(404, "This result has expired; open the recording again.")
+        return visitor.shown
+
+    # These two are asynchronous so that they answer while every worker thread is busy.
+    @router.get("/activity")
+    async def activity(key: str) -> Activity:
+        return (bench.visitors.find(key) or Visitor()).activity
+
+    @router.post("/cancel/{ticket}")
+    async def cancel(key: str, ticket: int) -> None:
+        (bench.visitors.find(key) or Visitor()).supersede(ticket)
+
+    @router.get("/audio")
+    def audio(key: str) -> FileResponse:
+        job, _ = shown(key)
+        return FileResponse(bench.sound(job.take).playable, media_type="audio/flac", headers=PRIVATE)
+
+    @router.get("/download/{kind}")
+    def download(key: str, kind: str) -> Response:
+        job, window = shown(key)
+        try:
+            content = _content(bench, job, window, kind)
+        except InputError as error:
+            raise HTTPException(404, str(error)) from error
+        name = quote(f"{Path(job.take.path.name).stem}.{SUFFIXES[kind]}")
+        headers = PRIVATE | {"Content-Disposition": f"attachment; filename*=UTF-8''{name}"}
+        return Response(content, media_type="application/octet-stream", headers=headers)
+
+    return router
+
+
+def _content(bench: Workbench, job: Job, window: int, kind: str) -> str | bytes:
+    if kind == "settings":
+        return SavedSettings(job.model, job.options).to_json()
+    with Visitor().turn(1, job.model) as turn:  # A turn of its own, which no slider supersedes.
+        if kind in FORMATS:
+            return FORMATS[kind](bench.transcript(job, turn))
+        if kind == "trace" and (trace := bench.trace(job, window, turn)):
+            return to_npz(trace)
+    raise InputError(f"This result has no {kind} to download.")

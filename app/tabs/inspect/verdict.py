@@ -1,0 +1,64 @@
+"""Whether a setting helped, in one sentence."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from engine.analysis.scoring import Score
+from engine.transcript import Transcript
+
+RATE_NAMES = {"word": "WER", "character": "CER", "mixed": "mixed error rate"}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    tone: Literal["better", "worse", "same"]
+    headline: str
+    detail: str
+
+
+def rate(score: Score) -> str:
+    if not score.reference_length:
+        return count(score.errors, "error")
+    return f"{score.rate:.1%}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number or 'no'} {noun}{'s' * (number != 1)}"
+
+
+def against_reference(treatment: str, before: Score, after: Score) -> Verdict:
+    name = RATE_NAMES[after.unit]
+    if not treatment:
+        return Verdict(
+            "same", "No correction", f"{name} is {rate(after)}, with {count(after.errors, 'error')}."
+        )
+    span = f"{name} from {rate(before)} to {rate(after)}"
+    if after.errors < before.errors:
+        return Verdict("better", "Better", f"{treatment} cut {span}.")
+    if after.errors > before.errors:
+        return Verdict("worse", "Worse", f"{treatment} made the result worse: it raised {span}.")
+    return Verdict("same", "No gain", f"{treatment} left {name} at {rate(after)}.")
+
+
+def without_reference(treatment: str, change: Score, before: Transcript, after: Transcript) -> Verdict:
+    """Judged by the seconds of audio that faults still spoil. `change` scores `after` against `before`."""
+    found = f"{count(len(before.faults), 'fault')} found"
+    if not treatment:
+        return Verdict("same", "No correction", f"{found.capitalize()}.")
+    if not change.errors:
+        return Verdict("same", "Unchanged", f"{treatment} changed no word; {found}.")
+    left = sum(not fault.repaired for fault in after.faults)
+    detail = (
+        f"{treatment} gained {count(change.insertions, 'word')}, lost {change.deletions or 'none'} "
+        f"and changed {change.substitutions or 'none'}; {found} before it, {left or 'none'} after."
+    )
+    if _spoilt_s(after) > _spoilt_s(before):
+        return Verdict("worse", "Probably worse", detail)
+    if _spoilt_s(after) < _spoilt_s(before) and after.options.correction != "paper":
+        return Verdict("better", "Probably better", detail)
+    # The paper's rule drives γ itself, so a tidy γ says nothing about its text.
+    return Verdict("same", "Changed", f"{detail} Give a reference to tell if that is better.")
+
+
+def _spoilt_s(transcript: Transcript) -> float:
+    return sum(fault.end_s - fault.start_s for fault in transcript.faults if not fault.repaired)

@@ -1,0 +1,100 @@
+"""The plotted half of the screen. Only the view that is on show is built."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from pydantic import BaseModel, NonNegativeInt
+
+from app.plots.figure import Decode, Figure
+from app.plots.heatmaps import Panel, heatmaps
+from app.plots.paths import gamma_paths
+from app.plots.sinks import sink_maps
+from app.tabs.inspect.comparison import Comparison
+from app.tabs.inspect.markup import render
+from engine.analysis.sinks import analyse_sinks
+
+NAMES = {"layers": "All layers", "heads": "Heads", "detail": "Enlarged", "paths": "γ paths", "sinks": "Sinks"}
+
+
+class View(BaseModel, frozen=True):
+    """What the visitor has chosen to look at. Layers and heads count from 1."""
+
+    name: Literal["layers", "heads", "detail", "paths", "sinks"] = "layers"
+    side: Literal["both", "before", "after"] = "both"
+    layer: NonNegativeInt = 0  # 0 is the last
+    head: NonNegativeInt = 0  # 0 is the mean of all
+
+
+@dataclass(frozen=True)
+class Drawing:
+    figure: Figure | None
+    note: str = ""
+    suggested_layers: tuple[int, ...] = ()
+
+
+def draw(comparison: Comparison, view: View) -> tuple[dict[str, str], Figure | None]:
+    """HTML for each slot of the screen, and the figure."""
+    trace = comparison.trace_before or comparison.trace_after
+    num_layers, num_heads = (len(trace.raw), len(trace.raw[0])) if trace else (0, 0)
+    view = view.model_copy(
+        update={"layer": min(view.layer or num_layers, num_layers), "head": min(view.head, num_heads)}
+    )
+    drawing = _drawing(comparison, view, num_layers, num_heads) if trace else _without_attention(comparison)
+    shown = {"view": view, "drawing": drawing, "num_layers": num_layers, "num_heads": num_heads}
+    slots = {
+        "toolbar": render("toolbar", names=NAMES, **shown),
+        "caption": render("caption", spikes=comparison.spikes, **shown),
+    }
+    return slots, drawing.figure
+
+
+def _drawing(comparison: Comparison, view: View, num_layers: int, num_heads: int) -> Drawing:
+    if view.name == "sinks":
+        return _sinks(comparison)
+    decodes = _decodes(comparison, view.side)
+    if not decodes:
+        return Drawing(None, "This decode wrote nothing in this window, so it has no attention to show.")
+    note = ""
+    if comparison.job.options.search != "attention" and view.side != "before":
+        note = "This search's tokens were replayed through the attention decoder to draw them."
+    if view.name == "paths":
+        window = comparison.recording.windows[comparison.window]
+        return Drawing(gamma_paths(decodes, window, comparison.spikes), note)
+    panels = {
+        "layers": [Panel(layer) for layer in range(num_layers)],
+        "heads": [Panel(view.layer - 1, head) for head in range(num_heads)],
+        "detail": [Panel(view.layer - 1, view.head - 1 if view.head else None)],
+    }[view.name]
+    return Drawing(heatmaps(decodes, panels, comparison.spikes), note)
+
+
+def _decodes(comparison: Comparison, side: str) -> list[Decode]:
+    decodes = []
+    if (side != "after" or not comparison.treatment) and (trace := comparison.trace_before):
+        decodes.append(Decode("Before", trace, comparison.before.segments[comparison.window].faults))
+    if side != "before" and comparison.treatment and (trace := comparison.trace_after):
+        decodes.append(Decode("After", trace, comparison.after.segments[comparison.window].faults))
+    return decodes if comparison.treatment else [replace(each, title="Uncorrected") for each in decodes]
+
+
+def _sinks(comparison: Comparison) -> Drawing:
+    trace = comparison.trace_before
+    report = analyse_sinks(trace) if trace else None
+    if trace is None or report is None:
+        return Drawing(None, "This window has too few words to tell a resting head from a following one.")
+    layers = report.layers_worth_correcting
+    note = "No head follows the speech in this window, so no layer is worth correcting here."
+    if layers:
+        note = f"Worth correcting in this model, judging by this window: layer{'s' * (len(layers) > 1)} "
+        note += ", ".join(map(str, layers)) + "."
+    return Drawing(sink_maps(report, trace), note, layers)
+
+
+def _without_attention(comparison: Comparison) -> Drawing:
+    if comparison.recognizer.num_layers:
+        return Drawing(None, "Nothing was decoded in this window, so there is no attention to show.")
+    window = comparison.recording.windows[comparison.window]
+    return Drawing(
+        gamma_paths([], window, comparison.spikes),
+        "This model has no attention decoder, so it has no cross-attention to show or to correct.",
+    )

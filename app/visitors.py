@@ -1,0 +1,81 @@
+"""What the server remembers of one open page."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from threading import Lock
+from typing import TYPE_CHECKING
+
+from app.cache import POLL_S
+from app.openings import Opening
+
+if TYPE_CHECKING:
+    from app.workbench import Job
+
+
+class SupersededError(Exception):
+    """The visitor has cancelled this request, or made a newer one."""
+
+
+@dataclass(frozen=True)
+class Activity:
+    text: str = "Waiting for the server"
+    fraction: float | None = None
+
+
+@dataclass
+class Visitor:
+    """Holds nothing large: audio, models and results live in the workbench's bounded caches."""
+
+    opened: Opening = field(default_factory=Opening)  # the last that had audio
+    granted_models: set[str] = field(default_factory=set)  # by another tab, beyond those on offer
+    shown: "tuple[Job, int] | None" = None  # the decode on screen, and which of its windows
+    activity: Activity = field(default_factory=Activity)
+    ticket: int = 0  # The page numbers its requests, since they may arrive out of order.
+    wanted_model: str | None = None
+    _ordering: Lock = field(default_factory=Lock)
+    _working: Lock = field(default_factory=Lock)
+
+    def supersede(self, ticket: int, model: str | None = None) -> None:
+        """Stop every earlier request, and the download of any other model."""
+        with self._ordering:
+            if ticket > self.ticket:
+                self.ticket, self.wanted_model = ticket, model
+
+    @contextmanager
+    def turn(self, ticket: int, model: str) -> Iterator["Turn"]:
+        """Stop the request before, and wait until it has let go."""
+        self.supersede(ticket, model)
+        turn = Turn(self, ticket, model)
+        while not self._working.acquire(timeout=POLL_S):
+            turn.check()
+        try:
+            turn.check()
+            yield turn
+        finally:
+            self.activity = Activity()
+            self._working.release()
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One request's way to report progress. Each method raises `SupersededError` if it is to stop."""
+
+    visitor: Visitor
+    ticket: int
+    model: str
+
+    def check(self) -> None:
+        if self.visitor.ticket != self.ticket:
+            raise SupersededError
+
+    def report(self, text: str, fraction: float | None = None) -> None:
+        self.check()
+        self.visitor.activity = Activity(text, fraction)
+
+    def report_download(self, file: str, done_bytes: int, total_bytes: int | None) -> None:
+        # Moving a slider must not restart gigabytes that the next request needs too.
+        if self.visitor.wanted_model != self.model:
+            raise SupersededError
+        fraction = done_bytes / total_bytes if total_bytes else None
+        self.visitor.activity = Activity(f"Downloading {file}: {done_bytes / 1e6:,.0f} MB", fraction)

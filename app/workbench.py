@@ -1,0 +1,149 @@
+"""The engine as a server's visitors share it: the models on offer, and work worth keeping."""
+
+import hmac
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self
+
+from app import limits
+from app.cache import Cache
+from app.openings import Opening
+from app.visitors import Turn, Visitor
+from engine.audio import Audio, read_audio
+from engine.errors import InputError
+from engine.options import Options
+from engine.recognizer import Recognizer
+from engine.recording import LONGEST_S, Recording
+from engine.trace import Trace
+from engine.transcript import Transcript
+
+
+@dataclass(frozen=True)
+class Take:
+    """One channel, or the mix, of a file as it was at one time."""
+
+    path: Path
+    modified_ns: int
+    channel: int | None
+
+    @classmethod
+    def of(cls, path: Path, channel: int | None) -> Self:
+        try:
+            return cls(path, path.stat().st_mtime_ns, channel)
+        except FileNotFoundError as error:
+            raise InputError(f"{path.name} is no longer on the server; upload it again.") from error
+
+
+@dataclass(frozen=True)
+class Job:
+    take: Take
+    model: str
+    options: Options
+
+
+@dataclass(frozen=True)
+class Sound:
+    audio: Audio
+    folder: TemporaryDirectory[str] = field(default_factory=TemporaryDirectory)  # deleted with this object
+
+    @cached_property
+    def playable(self) -> Path:
+        """What the model heard, in a file that any browser can play and seek in."""
+        path = Path(self.folder.name, secrets.token_hex(8))
+        path.write_bytes(self.audio.to_flac())
+        return path
+
+
+class Workbench:
+    """Every method gives a cached result or makes it again, so eviction costs time and nothing else."""
+
+    def __init__(self, models: Sequence[str], device: str | None = None) -> None:
+        """`models` are all that visitors may choose; the page opens with the first."""
+        self.models, self.device = tuple(dict.fromkeys(models)), device
+        self.visitors: Cache[str, Visitor] = Cache(limits.VISITORS, 12 * limits.KEEP_S)
+        self.invitations: Cache[str, Opening] = Cache(limits.VISITORS, limits.KEEP_S)
+        self._secret = secrets.token_bytes()
+        self._recognizers: Cache[str, Recognizer] = Cache(limits.MODELS, float("inf"))
+        self._sounds: Cache[Take, Sound] = Cache(limits.AUDIO_S, limits.KEEP_S, _audio_size)
+        self._recordings: Cache[tuple[Take, str], Recording] = Cache(
+            limits.AUDIO_S, limits.KEEP_S, _audio_size
+        )
+        self._transcripts: Cache[Job, Transcript] = Cache(
+            4 * limits.AUDIO_S, limits.KEEP_S, lambda transcript: transcript.duration_s + LONGEST_S
+        )
+        self._traces: Cache[object, Trace | None] = Cache(limits.TRACE_BYTES, limits.KEEP_S, _trace_bytes)
+
+    def visitor_key(self, session: str | None) -> str:
+        """Unguessable, so that it can stand in the address of a visitor's audio and downloads."""
+        return hmac.new(self._secret, str(session).encode(), "sha256").hexdigest()[:32]
+
+    def visitor(self, session: str | None) -> Visitor:
+        return self.visitors.get(self.visitor_key(session), Visitor)
+
+    def invite(self, opening: Opening) -> str:
+        """The query string of a link to the page, which lets whoever follows it see the opening."""
+        key = secrets.token_urlsafe()
+        self.invitations.get(key, lambda: opening)
+        return f"?open={key}"
+
+    def check_offered(self, model: str, visitor: Visitor) -> None:
+        if model not in (*self.models, *visitor.granted_models):
+            raise InputError(f"This server does not offer the model {model}.")
+
+    def recognizer(self, model: str, turn: Turn) -> Recognizer:
+        def load() -> Recognizer:
+            return Recognizer.load(model, self.device, on_download=turn.report_download)
+
+        turn.report(f"Loading {model}")
+        recognizer = self._recognizers.get(model, load, turn.check)
+        # A recording would keep its evicted model in memory.
+        loaded = [each.model for each in self._recognizers.values()]
+        self._recordings.keep_only(lambda recording: recording.owner in loaded)
+        return recognizer
+
+    def sound(self, take: Take) -> Sound:
+        return self._sounds.get(take, lambda: Sound(read_audio(take.path, take.channel)))
+
+    def recording(self, job: Job, turn: Turn) -> Recording:
+        def prepare() -> Recording:
+            recognizer = self.recognizer(job.model, turn)
+            turn.report("Finding the pauses")
+            return recognizer.prepare(self.sound(job.take).audio)
+
+        return self._recordings.get((job.take, job.model), prepare, turn.check)
+
+    def transcript(self, job: Job, turn: Turn) -> Transcript:
+        def transcribe() -> Transcript:
+            recognizer, recording = self.recognizer(job.model, turn), self.recording(job, turn)
+            text = "Decoding" if job.options.correction == "off" else "Correcting"
+            duration_s = recording.audio.duration_s
+            return recognizer.transcribe(
+                recording, job.options, lambda done_s: turn.report(text, done_s / duration_s or None)
+            )
+
+        return self._transcripts.get(job, transcribe, turn.check)
+
+    def trace(self, job: Job, window: int, turn: Turn) -> Trace | None:
+        def replay() -> Trace | None:
+            recognizer, recording = self.recognizer(job.model, turn), self.recording(job, turn)
+            turn.report("Tracing the attention")
+            return recognizer.trace(recording, transcript, window)
+
+        transcript, options = self.transcript(job, turn), job.options
+        if options.correction == "off":  # The sliders then change which faults are found, not the attention.
+            options = Options(language=options.language, correction="off")
+        key = (replace(job, options=options), window, transcript.segments[window].tokens)
+        return self._traces.get(key, replay, turn.check)
+
+
+def _audio_size(held: Sound | Recording) -> float:
+    return held.audio.duration_s + LONGEST_S  # However short a clip is, it may be padded to a whole window.
+
+
+def _trace_bytes(trace: Trace | None) -> int:
+    arrays = {id(weights): weights.nbytes for weights in (*trace.raw, *trace.used)} if trace else {}
+    return max(sum(arrays.values()), 2**20)
