@@ -10,6 +10,8 @@ from engine.models.zipformer.config import StackConfig
 from engine.models.zipformer.dropping import Drop
 from engine.models.zipformer.layers import scaled
 
+_QUERIES_AT_ONCE = 256
+
 
 def position_code(num_frames: int, size: int, device: torch.device) -> Tensor:
     """Codes (offset, size) for every offset of a key from its query, 1 - num_frames to num_frames - 1.
@@ -32,12 +34,12 @@ def _heads(x: Tensor, num_heads: int) -> Tensor:
 
 def _by_key(scores: Tensor) -> Tensor:
     """A view of scores (..., query, offset) as (..., query, key): each row starts one offset earlier."""
-    num_frames = scores.shape[-2]
+    num_queries, num_offsets = scores.shape[-2:]
     *strides, row, column = scores.stride()
     return scores.as_strided(
-        (*scores.shape[:-1], num_frames),
+        (*scores.shape[:-1], num_offsets - num_queries + 1),
         (*strides, max(row - column, 0), column),
-        scores.storage_offset() + (num_frames - 1) * column,
+        scores.storage_offset() + (num_queries - 1) * column,
     )
 
 
@@ -57,15 +59,22 @@ class AttentionWeights(nn.Module):
     def forward(self, x: Tensor, code: Tensor, score_bias: Tensor | None) -> Tensor:
         """Weights (batch, head, query, key). `score_bias` is very negative on the keys to hide."""
         queries, keys, position_queries = self.in_proj(x).split(self.sizes, dim=-1)
-        position_keys = self.position_skip(self.linear_pos(code))
-        scores = self._scores(queries, self.key_shapers(keys))
-        scores += _by_key(self._scores(position_queries, position_keys))
-        if self.training and chance(0.1):
-            scores = penalize_scores(scores, limit=25)
-        return (scores if score_bias is None else scores + score_bias).softmax(-1)
-
-    def _scores(self, queries: Tensor, keys: Tensor) -> Tensor:
-        return _heads(queries, self.num_heads) @ _heads(keys, self.num_heads).mT
+        parts = (queries, self.key_shapers(keys), position_queries, self.position_skip(self.linear_pos(code)))
+        queries, keys, position_queries, position_keys = (_heads(part, self.num_heads) for part in parts)
+        penalized = self.training and chance(0.1)
+        num_frames, weights = x.shape[1], []
+        # A band of queries needs only about half of the offsets, and its scores stay in the cache.
+        for start in range(0, num_frames, _QUERIES_AT_ONCE):
+            band = slice(start, min(start + _QUERIES_AT_ONCE, num_frames))
+            offsets = slice(num_frames - band.stop, 2 * num_frames - 1 - start)
+            scores = queries[:, :, band] @ keys.mT
+            scores += _by_key(position_queries[:, :, band] @ position_keys[:, offsets].mT)
+            if penalized:
+                scores = penalize_scores(scores, limit=25)
+            if score_bias is not None:
+                scores = scores + score_bias.expand(-1, -1, num_frames, -1)[:, :, band]
+            weights.append(scores.softmax(-1))
+        return torch.cat(weights, dim=2) if len(weights) > 1 else weights[0]
 
 
 class SelfAttention(nn.Module):

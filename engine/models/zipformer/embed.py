@@ -4,7 +4,6 @@ Images are (batch, frame, bin, channel), the layout in which convolutions run fa
 """
 
 from torch import Tensor, nn
-from torch.nn import functional
 
 from engine.models.shapers import Balancer, Whiten, ramp, shape_gradient
 from engine.models.zipformer.dropping import Drop, add_branch
@@ -16,8 +15,6 @@ _OUTPUT_BINS = 19
 
 class ChannelsLastConv(nn.Conv2d):
     def forward(self, image: Tensor) -> Tensor:
-        if self.kernel_size == (1, 1):
-            return functional.linear(image, self.weight.flatten(1), self.bias)
         return super().forward(image.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
 
 

@@ -77,7 +77,7 @@ def _score_bias(x: Tensor, extent: Extent, shared: Pass) -> Tensor | None:
     seen = None if extent.valid is None else extent.valid.mT[:, None]
     if shared.chunk_size > 0:
         chunks = torch.arange(x.shape[1], device=x.device) // extent.chunk_frames
-        behind = chunks[:, None] - chunks
+        behind = (chunks[:, None] - chunks)[None, None]
         in_reach = behind >= 0
         if shared.left_context_frames >= 0:
             in_reach &= behind <= max(1, shared.left_context_frames // shared.chunk_size)

@@ -18,6 +18,7 @@ from engine.models.zipformer.transducer import Transducer
 from engine.text.symbols import SymbolTable
 
 _DROPOUT = 0.1
+_CPU_BATCH_FRAMES = 1200  # A CPU gains from batching only short clips; beyond this it just pays for padding.
 
 
 class Zipformer(SpeechModel):
@@ -40,9 +41,17 @@ class Zipformer(SpeechModel):
 
     def encode(self, waveforms: Sequence[Tensor]) -> Encoding:
         features = [fbank(waveform) for waveform in waveforms]
-        lengths = torch.tensor([len(frames) for frames in features], device=self.device)
-        batch = pad_sequence(features, batch_first=True, padding_value=PADDING_VALUE)
-        return self.encode_features(batch.to(self.dtype), lengths)
+        budget = _CPU_BATCH_FRAMES if self.device.type == "cpu" else math.inf
+        encoded: dict[int, Encoding] = {}
+        for rows in _batches([len(frames) for frames in features], budget):
+            lengths = torch.tensor([len(features[row]) for row in rows], device=self.device)
+            batch = pad_sequence(
+                [features[row] for row in rows], batch_first=True, padding_value=PADDING_VALUE
+            )
+            encoded.update(
+                zip(rows, self.encode_features(batch.to(self.dtype), lengths).split(), strict=True)
+            )
+        return Encoding.stack([encoded[row] for row in range(len(features))])
 
     def encode_features(self, features: Tensor, lengths: Tensor) -> Encoding:
         """Encode filterbank features (batch, frame, 80), of which each row has at least 9 frames."""
@@ -75,6 +84,16 @@ class Zipformer(SpeechModel):
 
 def num_encoder_frames(num_feature_frames: int) -> int:
     return max(0, ((num_feature_frames - 7) // 2 + 1) // 2)
+
+
+def _batches(lengths: Sequence[int], budget: float) -> list[list[int]]:
+    """Rows grouped by length, so that a group of several holds at most `budget` frames once padded."""
+    batches: list[list[int]] = []
+    for row in sorted(range(len(lengths)), key=lengths.__getitem__):
+        if not batches or (len(batches[-1]) + 1) * lengths[row] > budget:
+            batches.append([])
+        batches[-1].append(row)
+    return batches
 
 
 def _ctc_head(config: ZipformerConfig) -> nn.Module:
