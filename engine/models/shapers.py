@@ -1,4 +1,4 @@
-"""Gradient shapers: they leave a tensor as it is and, on a random share of training passes, alter its gradient.
+"""Gradient shapers: they leave a tensor as it is and, on some training passes, alter its gradient.
 
 Channels are always the last axis. Each rule is the closed form of its penalty's gradient, so no
 shaper builds a second autograd graph.

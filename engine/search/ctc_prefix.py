@@ -42,7 +42,7 @@ class CtcPrefixScorer:
         return self.weight * gains + (1 - self.weight) * log_probs
 
     def extension_scores(self) -> Tensor:
-        """(row, token): the score of the prefix plus that token, or for the end token, of the prefix alone."""
+        """(row, token): the prefix's score with that token added. The end token scores it as complete."""
         either = torch.logaddexp(self.blank, self.label)
         ready = self._within_audio(either)
         peak = ready.amax(-1, keepdim=True).nan_to_num(neginf=0)

@@ -2,8 +2,10 @@
 
 import codecs
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -55,12 +57,20 @@ class SymbolTable:
     def pieces(self, tokens: Sequence[int]) -> list[str]:
         """The text that each token adds. A character spelt in bytes goes to the last of them."""
         decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        return [decoder.decode(_spelling(self.symbols[token])) for token in tokens]
+        return [decoder.decode(_spelling(self.symbols[token], self._whole_words)) for token in tokens]
+
+    @cached_property
+    def _whole_words(self) -> bool:
+        """Whether the symbols are bare words: longer than a character, with nothing to mark their starts."""
+        text = [symbol for symbol in self.symbols if symbol not in _SILENT and not _BYTE.fullmatch(symbol)]
+        return any(len(symbol) > 1 for symbol in text) and not any(WORD_START in symbol for symbol in text)
 
 
-def _spelling(symbol: str) -> bytes:
+def _spelling(symbol: str, whole_word: bool) -> bytes:
     if byte := _BYTE.fullmatch(symbol):
         return bytes.fromhex(byte[1])
     if symbol in _SILENT:
         return b""
+    if whole_word and unicodedata.east_asian_width(symbol[0]) not in ("W", "F"):  # Chinese takes no spaces.
+        return b" " + symbol.encode()
     return symbol.replace(WORD_START, " ").encode()

@@ -4,7 +4,9 @@ import json
 import os
 import pickle
 import re
-from collections.abc import Callable, Mapping
+import warnings
+import zipfile
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
@@ -30,19 +32,16 @@ _PATH_TYPES: list[Any] = [
 
 
 def load_zipformer(source: Source) -> Zipformer:
-    """The model in float32 on the CPU, in evaluation mode. Only its weights, tokens and config are fetched."""
+    """The model in float32 on the CPU, in evaluation mode. No file that it does not need is fetched."""
     weights_file = source.weights or _choose_weights(source)
-    token_files = _nearest(source, weights_file, TOKENS)
-    if not token_files:
-        raise InputError(f"The model {source.name} has no {TOKENS}, which lists its tokens.")
+    folders = PurePosixPath(weights_file).parents
+    token_files = _find_tokens(source, folders)
     weights, options = _read_checkpoint(source.fetch(weights_file))
-    for config_file in _nearest(source, weights_file, CONFIG):
-        if PurePosixPath(config_file).parent in PurePosixPath(weights_file).parents:
-            options |= _read_options(source.fetch(config_file))
+    if config_files := [file for folder in folders if (file := str(folder / CONFIG)) in source.files]:
+        options |= _read_options(source.fetch(config_files[0]))
     config = _configure(source.name, weights, options)
     tokenizer = _choose_tokens(source, token_files, config.vocab_size)
-    with torch.device("meta"):
-        model = Zipformer(config, tokenizer)
+    model = Zipformer(config, tokenizer)
     model.load_state_dict(_matching_state(source.name, model, weights), assign=True)
     return model.eval()
 
@@ -91,20 +90,21 @@ def _choose_weights(source: Source) -> str:
     return topmost[0]
 
 
-def _nearest(source: Source, weights_file: str, name: str) -> list[str]:
-    """Files called `name` in the closest folder above the weights that has any, or else in its data/."""
-    found = [path for path in map(PurePosixPath, source.files) if path.name == name]
-    for folder in PurePosixPath(weights_file).parents:
-        if folder / name in found:
-            return [str(folder / name)]
-        if in_data := [
-            str(path) for path in found if folder / "data" in path.parents or path.match("lang*/*")
-        ]:
-            return in_data
-    return []
+def _find_tokens(source: Source, folders: Sequence[PurePosixPath]) -> list[str]:
+    """The token files in the first of the folders that has any, directly or where icefall keeps them."""
+    found = [path for path in map(PurePosixPath, source.files) if path.name == TOKENS]
+    for folder in folders:
+        if folder / TOKENS in found:
+            return [str(folder / TOKENS)]
+        below = [path for path in found if folder in path.parents]
+        if kept := [path for path in below if path.relative_to(folder).parts[0].startswith(("data", "lang"))]:
+            return [str(path) for path in kept]
+    raise InputError(f"The model {source.name} has no {TOKENS}, which lists its tokens.")
 
 
 def _choose_tokens(source: Source, files: list[str], vocab_size: int) -> SymbolTable:
+    if all("lang_bbpe" in file for file in files):  # Its symbols look like text, but stand for bytes.
+        raise InputError(f"The model {source.name} uses icefall's byte-level BPE, which is not supported.")
     tables = {file: SymbolTable.read(source.fetch(file)) for file in files}
     fitting = {table for table in tables.values() if len(table) == vocab_size}
     if not fitting:
@@ -118,29 +118,41 @@ def _choose_tokens(source: Source, files: list[str], vocab_size: int) -> SymbolT
 def _read_checkpoint(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """The weights, and the options that a training checkpoint stores beside them."""
     try:
-        with torch.serialization.safe_globals(_PATH_TYPES):
+        _check_integrity(path)
+        with torch.serialization.safe_globals(_PATH_TYPES), warnings.catch_warnings(action="ignore"):
             checkpoint = torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # A damaged pickle can raise nearly anything.
-        raise InputError(f"The checkpoint {path} {_why_unreadable(error)}.") from error
+        raise InputError(f"The checkpoint {path} {_why_unreadable(path, error)}.") from error
     weights = checkpoint.get("model", checkpoint) if isinstance(checkpoint, dict) else None
     if not isinstance(weights, dict) or not all(isinstance(value, Tensor) for value in weights.values()):
         raise InputError(f"The checkpoint {path} holds no model weights.")
     return {str(key).removeprefix("module."): tensor for key, tensor in weights.items()}, dict(checkpoint)
 
 
-def _why_unreadable(error: Exception) -> str:
+def _check_integrity(path: Path) -> None:
+    """torch.load ignores the archive's checksums, and would read damaged bytes as weights."""
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            if damaged := archive.testzip():
+                raise zipfile.BadZipFile(damaged)
+
+
+def _why_unreadable(path: Path, error: Exception) -> str:
     if isinstance(error, pickle.UnpicklingError) and (unsafe := re.search(r"GLOBAL ([\w.]+)", str(error))):
         return f"is unsafe to load: it holds a Python object ({unsafe[1]}) that could run code"
     if "TorchScript" in str(error):
         return f"is a TorchScript program, not the plain weights that icefall exports as {WEIGHTS}"
     if isinstance(error, PermissionError):
         return "cannot be read: permission is denied"
+    with path.open("rb") as file:
+        if file.read(64).startswith(b"version https://git-lfs"):
+            return "is only a Git LFS pointer; run `git lfs pull` to get the weights"
     return "is damaged, incomplete or not a PyTorch file"
 
 
 def _read_options(path: Path) -> dict[str, Any]:
     try:
-        options = json.loads(path.read_bytes())
+        options = json.loads(path.read_bytes().strip() or b"{}")  # Some repositories keep an empty one.
     except ValueError as error:
         raise InputError(f"{path} is not valid JSON.") from error
     if not isinstance(options, dict):

@@ -31,6 +31,7 @@ _DECODER_NAMES = {
     "expand": "feed_forward.0",
     "contract": "feed_forward.3",
 }
+_DECODER_HEADS = "attention_decoder_num_heads"
 _HEAD_DIMS = ("query_head_dim", "value_head_dim", "pos_head_dim")
 _USUAL = ZipformerConfig()
 
@@ -47,22 +48,27 @@ def icefall_key(key: str) -> str:
 
 def infer_config(shapes: Shapes, stated: Mapping[str, Any]) -> ZipformerConfig:
     """The stated fields, completed from the shapes of icefall's keys. A missing key raises KeyError."""
-    options = {**_embed_and_heads(shapes), **_stacks(shapes), **stated}
-    if not all(name in stated for name in ("num_heads", *_HEAD_DIMS)):
-        options = {**_attention_heads(shapes, stated), **options}
+    options = {**_embed_and_heads(shapes), **_stacks(shapes)}
+    for name in options.keys() & stated.keys():
+        if not _agree(stated[name], options[name]):
+            raise InputError(
+                f"its configuration gives {name} as {stated[name]}, but its weights have {options[name]}."
+            )
+    # Published decoders share one size and head count. At another size, a guess would give wrong text.
+    usual_size = _USUAL.attention_decoder_attention_dim
     if (
-        "encoder_unmasked_dim" not in options
-    ):  # It leaves no trace in the weights, and only training reads it.
-        by_widths = {preset.encoder_dim: preset.encoder_unmasked_dim for preset in PRESETS.values()}
-        options["encoder_unmasked_dim"] = by_widths.get(options["encoder_dim"], options["encoder_dim"])
-    if options["use_attention_decoder"] and "attention_decoder_num_heads" not in options:
-        # Every published decoder has this size and 8 heads. At another, a guess would give wrong text.
-        if options.get("attention_decoder_attention_dim") not in (
-            None,
-            _USUAL.attention_decoder_attention_dim,
-        ):
-            raise InputError(_unreadable("attention_decoder_num_heads"))
-    return ZipformerConfig(**options)
+        options.get("attention_decoder_attention_dim", usual_size) != usual_size
+        and _DECODER_HEADS not in stated
+    ):
+        raise InputError(_unreadable(_DECODER_HEADS))
+    # The unmasked widths leave no trace in the weights, and only training reads them.
+    unmasked = {preset.encoder_dim: preset.encoder_unmasked_dim for preset in PRESETS.values()}
+    options["encoder_unmasked_dim"] = unmasked.get(options["encoder_dim"], options["encoder_dim"])
+    return ZipformerConfig(**{**options, **_attention_heads(shapes, stated), **stated})
+
+
+def _agree(stated: Any, found: Any) -> bool:
+    return stated == found or (isinstance(found, tuple) and stated * len(found) == found)
 
 
 def _unreadable(option: str) -> str:
@@ -116,22 +122,24 @@ def _attention_heads(shapes: Shapes, stated: Mapping[str, Any]) -> dict[str, tup
     queries = tuple((total - position) // 2 for total, position in zip(projected, positions, strict=True))
     products = dict(zip(_HEAD_DIMS, (queries, values, positions), strict=True))
 
-    most = [math.gcd(*stack) for stack in zip(queries, values, positions, strict=True)]
-    splits = []
-    for size in range(1, math.gcd(*most) + 1):
-        if math.gcd(*most) % size == 0:
-            heads = tuple(number // size for number in most)
-            splits.append({"num_heads": heads, **_head_dims(products, heads)})
     if "num_heads" in stated:
         return _head_dims(products, stated["num_heads"])
-    splits = [split for split in splits if all(len(split[name]) == 1 for name in _HEAD_DIMS)]
-    splits = [
-        split for split in splits if all(stated.get(name, dims) == dims for name, dims in split.items())
+
+    most_heads = [math.gcd(*stack) for stack in zip(queries, values, positions, strict=True)]
+    common = math.gcd(*most_heads)
+    counts = [
+        tuple(most // size for most in most_heads) for size in range(1, common + 1) if common % size == 0
     ]
-    usual = [split for split in splits if all(split[name] == getattr(_USUAL, name) for name in _HEAD_DIMS)]
-    if len(usual or splits) != 1:
+    splits = [{"num_heads": heads, **_head_dims(products, heads)} for heads in counts]
+    possible = [
+        split
+        for split in splits
+        if all(len(split[name]) == 1 and set(stated.get(name, ())) <= set(split[name]) for name in _HEAD_DIMS)
+    ]
+    usual = [split for split in possible if all(split[name] == getattr(_USUAL, name) for name in _HEAD_DIMS)]
+    if len(usual or possible) != 1:
         raise InputError(_unreadable("num_heads"))
-    return (usual or splits)[0]
+    return (usual or possible)[0]
 
 
 def _head_dims(products: Mapping[str, tuple[int, ...]], heads: tuple[int, ...]) -> dict[str, tuple[int, ...]]:
