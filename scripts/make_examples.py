@@ -1,0 +1,65 @@
+"""Synthesise assets/examples. tests/test_examples.py checks that each does what its title says."""
+
+import json
+from functools import cache
+
+import numpy as np
+from voices import Voice, save, silence
+
+from assets import ROOT
+from engine.audio import Samples
+
+MODEL = "openai/whisper-base"
+PAUSE_S = 0.4
+BIT_RATE = 48_000
+
+# Each example is a title and its lines, as (voice, text).
+EXAMPLES = {
+    "skip": (
+        "Skipped speech",
+        [
+            ("cori", "The last train tonight leaves at eleven."),
+            *[("ljspeech", "Please mind the gap between the train and the platform.")] * 3,
+            ("cori", "The next train to the airport leaves from platform four."),
+        ],
+    ),
+    "early-stop": (
+        "Early stop",
+        [
+            ("john", "May I have your attention please."),
+            ("john", "A blue umbrella has been found in the waiting room."),
+        ]
+        * 3,
+    ),
+    "true-repeat": ("True repeat", [("cori", "Please stand clear of the closing doors.")] * 5),
+    "healthy": (
+        "Healthy speech",
+        [
+            ("ljspeech", "The ferry leaves the harbor at seven and reaches the island before noon."),
+            (
+                "ljspeech",
+                "If the weather holds, we can walk to the lighthouse and be back in time for supper.",
+            ),
+        ],
+    ),
+}
+
+
+@cache
+def say(voice: str, text: str) -> Samples:
+    """A fresh voice for each line, so that editing one example leaves the others as they were."""
+    return Voice(voice).say(text)
+
+
+def main() -> None:
+    folder, index = ROOT / "examples", []
+    for name, (title, lines) in EXAMPLES.items():
+        parts = [part for line in lines for part in (silence(PAUSE_S), say(*line))]
+        save(folder / f"{name}.mp3", np.concatenate([*parts, silence(PAUSE_S)]), BIT_RATE)
+        text = " ".join(text for _, text in lines)
+        index.append({"title": title, "audio": f"{name}.mp3", "text": text, "model": MODEL})
+    (folder / "examples.json").write_text(json.dumps(index, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main()
