@@ -1,0 +1,25 @@
+"""Where a server keeps runs and finds corpora, and how a path from the page is held inside a folder."""
+
+import os
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+from engine.errors import InputError
+
+DEFAULT_DATA_ROOT = user_data_path("gammascope") / "data"
+DEFAULT_RUNS = user_data_path("gammascope") / "runs"
+
+
+def confine(root: Path, name: str) -> Path:
+    """The existing file or folder that `name` means under `root`. Links may not lead out of it either.
+
+    What lies outside gets the same answer whether it exists or not.
+    """
+    try:
+        path = Path(os.path.realpath(root / name, strict=True))
+        if path.is_relative_to(root.resolve()):
+            return path
+    except (OSError, ValueError):
+        pass
+    raise InputError(f"There is no {name!r} inside {root}.")
