@@ -3,6 +3,7 @@
 from engine.audio import MAX_DURATION_S
 
 UPLOAD_BYTES = 2 * 2**30
+SETTINGS_BYTES = 2**14
 REFERENCE_CHARACTERS = 1_000_000
 KEEP_S = 2 * 3600  # of uploads, and of anything cached since its last use
 

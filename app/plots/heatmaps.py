@@ -7,6 +7,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.plots.figure import (
     EDITED,
@@ -29,6 +30,7 @@ MOST_COLUMNS = 8
 ROW_HEIGHT = 130
 WIDTH_CELLS = 720  # across the whole figure; a cell narrower than a pixel might not be drawn
 MOST_TOKEN_LABELS = 48
+FEW_TOKENS = 40  # leave room for larger dots
 SPIKE_BAND = 0.09  # of a panel's tokens, added below the first
 
 
@@ -114,14 +116,14 @@ def _draw(canvas: Canvas, axes: Axes, cell: Cell, most_rows: int, most_columns: 
         | {"y0": (steps + 1) / 2, "dy": steps}
         | {"colorscale": HEAT, "showscale": False, "hovertemplate": "%{x:.2f} s<extra></extra>"}
     )
-    size = 4.5 if enlarged else 2.6
+    size = (4.5 if enlarged else 2.6) + (len(raw) < FEW_TOKENS)
     canvas.data.append(axes | _dots(cell.decode, raw, np.arange(len(raw)), "γ", GAMMA, size))
     if len(moved := np.flatnonzero(used.argmax(-1) != raw.argmax(-1))):
         canvas.data.append(axes | _dots(cell.decode, used, moved, "γ after the edit", EDITED, size + 0.6))
 
 
 def _dots(
-    decode: Decode, weights: Weights, steps: Any, name: str, colour: str, size: float
+    decode: Decode, weights: Weights, steps: NDArray[np.intp], name: str, colour: str, size: float
 ) -> dict[str, Any]:
     labels = decode.labels
     return {

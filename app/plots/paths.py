@@ -82,7 +82,8 @@ def _add_layers(canvas: Canvas, axes: Axes, decode: Decode) -> None:
         if edited:
             rings = {"mode": "markers", "marker": {"size": 6, "color": colour, "symbol": "circle-open"}}
             raw = _path(decode, trace.raw, layer, "γ before the edit")
-            canvas.data.append(axes | raw | rings | {"name": "γ before the edit", "opacity": 0.7})
+            raw["x"] = [None if was == now else was for was, now in zip(raw["x"], used["x"], strict=True)]
+            canvas.data.append(axes | raw | rings | {"name": "γ before the edit"})
 
 
 def _path(decode: Decode, layers: Sequence[Weights], layer: int, name: str = "γ") -> dict[str, Any]:

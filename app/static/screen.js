@@ -22,6 +22,7 @@ class Screen {
     Object.assign(this, { root, gradio, audio: root.querySelector("audio") });
     gradio.watch("value", () => this.show(JSON.parse(gradio.props.value)));
     addEventListener("gammascope:change", ({ detail }) => {
+      if (detail.refused) return this.show({ ticket: this.ticket, state: "refused" });
       if (detail.opened) this.at_s = null;
       this.ask(detail.typing ? TYPING_LULL_MS : LULL_MS);
     });
@@ -84,12 +85,15 @@ class Screen {
     if (data.apply) this.gradio.trigger("apply", JSON.parse(data.apply));
     if (data.action === "cancel") this.cancel();
     if (data.action === "retry") this.ask();
-    if (data.download) target.href = this.address(`download/${data.download}`);
-    if (data.download) target.closest("details").open = false;
+    if (data.download) {
+      target.href = this.address(`download/${data.download}`);
+      target.closest("details").open = false;
+    }
   }
 
-  async show({ ticket, state, keys = {}, slots = {}, figures = {}, span_s = [0, Infinity] }) {
+  async show({ ticket, again, state, keys = {}, slots = {}, figures = {}, span_s = [0, Infinity] }) {
     if (ticket !== this.ticket) return;
+    if (again) return this.ask(LULL_MS);
     const moved = keys.audio !== this.held.audio || span_s[0] !== this.span_s[0];
     if (!keys.audio) this.audio.pause();
     else if (keys.audio !== this.held.audio) this.audio.src = this.address(`audio?${keys.audio}`);

@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from app.visitors import Turn
 from app.workbench import Job, Workbench
@@ -14,7 +13,7 @@ from engine.transcript import Transcript, Word
 
 @dataclass(frozen=True)
 class Comparison:
-    """Lives for one request. Each part is worked out only if something on screen needs it."""
+    """Lives for one request. Each part comes from the workbench, and only if something on screen needs it."""
 
     bench: Workbench
     recognizer: Recognizer
@@ -22,44 +21,44 @@ class Comparison:
     at_s: float | None
     turn: Turn
 
-    @cached_property
+    @property
     def baseline(self) -> Job:
         """The attention search with no correction, if the model has one."""
         options = self.job.options
         search = "attention" if self.recognizer.num_layers else options.search
         return replace(self.job, options=replace(options, search=search, correction="off"))
 
-    @cached_property
+    @property
     def before(self) -> Transcript:
         return self.bench.transcript(self.baseline, self.turn)
 
-    @cached_property
+    @property
     def after(self) -> Transcript:
         return self.bench.transcript(self.job, self.turn)
 
-    @cached_property
+    @property
     def recording(self) -> Recording:
         return self.bench.recording(self.job, self.turn)
 
-    @cached_property
+    @property
     def window(self) -> int:
         """The index of the window on show."""
         first_fault_s = next((fault.start_s for fault in self.before.faults), 0.0)
         starts_s = [segment.start_s for segment in self.before.segments]
         return max(bisect_right(starts_s, first_fault_s if self.at_s is None else self.at_s) - 1, 0)
 
-    @cached_property
+    @property
     def trace_before(self) -> Trace | None:
         return self.bench.trace(self.baseline, self.window, self.turn)
 
-    @cached_property
+    @property
     def trace_after(self) -> Trace | None:
         untouched = self.before.segments[self.window] == self.after.segments[self.window]
         if untouched and self.job.options.correction == "guard":
             return self.trace_before
         return self.bench.trace(self.job, self.window, self.turn)
 
-    @cached_property
+    @property
     def spikes(self) -> tuple[Word, ...]:
         return self.recognizer.spikes(self.recording, self.window)
 

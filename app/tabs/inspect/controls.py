@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import gradio as gr
 from gradio.components import Component
@@ -69,21 +69,26 @@ class Controls:
             )
         return recognizer.resolve(options)
 
-    def fit(self, values: Values, recognizer: Recognizer, options: Options, channels: int) -> Updates:
-        """Show δ and ν in the model's frames, and rebuild the choices if the model or recording is new."""
-        updates: Updates = {}
-        for name in ("delta_ms", "nu_ms"):
-            frames = to_frames(getattr(options, name), recognizer.model.frame_s)
-            label = f"{SLIDERS[name][0]} ({frames} frame{'s' * (frames != 1)})"
-            updates[self.options[name]] = gr.update(label=label)
+    def fit(self, values: Values, recognizer: Recognizer, channels: int) -> Updates:
+        """Rebuild the choices if the model or the number of channels is new. Empty if neither is."""
         if values[self._built_for] == (built_for := f"{channels} {recognizer.name}"):
-            return updates
+            return {}
+        options = self.read(values, recognizer)
         names = [("All, mixed", MIXED), *((str(number), number) for number in range(1, channels + 1))]
-        return updates | {
+        layers = range(1, recognizer.num_layers + 1)
+        return {
             self._built_for: built_for,
             self._meant_for: recognizer.name,
             self.channel: gr.update(choices=names, visible=channels > 1),
-            **self._choices(options, recognizer.model.languages, recognizer.searches, recognizer.num_layers),
+            **self._choices(options, recognizer.model.languages, recognizer.searches, layers),
+        }
+
+    def count_frames(self, options: Options, frame_s: float) -> Updates:
+        """Show δ and ν in the model's frames."""
+        frames = {name: to_frames(getattr(options, name), frame_s) for name in ("delta_ms", "nu_ms")}
+        return {
+            self.options[name]: gr.update(label=f"{SLIDERS[name][0]} ({count} frame{'s' * (count != 1)})")
+            for name, count in frames.items()
         }
 
     def write(self, options: Options, model: str) -> Updates:
@@ -92,22 +97,20 @@ class Controls:
         searches = [options.search or "attention"]
         return {
             **{self.options[name]: value for name, value in asdict(options).items()},
-            **self._choices(options, languages, searches, max(options.layers or (), default=0)),
-            self._meant_for: model if options.layers is not None and options.search else "",
+            **self._choices(options, languages, searches, sorted(set(options.layers or ()))),
+            self._meant_for: model if options.layers is not None else "",
             self._built_for: "",
         }
 
     def _choices(
-        self, options: Options, languages: Sequence[str], searches: Sequence[str], num_layers: int
+        self, options: Options, languages: Sequence[str], searches: Sequence[str], layers: Sequence[int]
     ) -> Updates:
         return {
             self.options["language"]: gr.update(
                 choices=[DETECT, *sorted(languages)], value=options.language or DETECT
             ),
             self.options["search"]: gr.update(choices=list(searches), value=options.search or searches[0]),
-            self.options["layers"]: gr.update(
-                choices=list(range(1, num_layers + 1)), value=list(options.layers or ())
-            ),
+            self.options["layers"]: gr.update(choices=list(layers), value=list(options.layers or ())),
         }
 
     def _add_recording(self, examples: Sequence[str]) -> None:
@@ -163,10 +166,8 @@ class Controls:
 
     def _add_slider(self, name: str, label: str, step: float) -> None:
         declared = DECLARED[name]
-        assert declared.low is not None and declared.high is not None
-        self.options[name] = gr.Slider(
-            declared.low, declared.high, declared.default, step=step, label=label, elem_id=name
-        )
+        low, high = cast(float, declared.low), cast(float, declared.high)
+        self.options[name] = gr.Slider(low, high, declared.default, step=step, label=label, elem_id=name)
 
 
 def model_label(model: str) -> str:

@@ -62,8 +62,10 @@ class Refresher:
         except InputError as error:
             offered = BUNDLED_MODEL in bench.models and turn.model != BUNDLED_MODEL
             return replies.failure(str(error), BUNDLED_MODEL if offered else None), {}
+        if updates := controls.fit(values, recognizer, channels):
+            return {"again": True}, updates  # The right controls are then at hand during a long decode.
         options = controls.read(values, recognizer)
-        updates = controls.fit(values, recognizer, options, channels)
+        updates = controls.count_frames(options, recognizer.model.frame_s)
         if take is None:
             return {"state": "empty"}, updates
 

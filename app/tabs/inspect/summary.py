@@ -8,6 +8,7 @@ from app.tabs.inspect.comparison import Comparison
 from app.tabs.inspect.controls import model_label
 from app.tabs.inspect.markup import render
 from engine.analysis.scoring import Alignment, Score, align
+from engine.correction.faults import Fault
 from engine.models.names import BUNDLED_MODEL
 from engine.text.words import join_words
 from engine.transcript import Transcript
@@ -54,7 +55,11 @@ def summarise(comparison: Comparison, reference: str, normalizer: str) -> dict[s
         "title": render("title", transcript=after, model=model_label(comparison.job.model)),
         "verdict": render("verdict", verdict=judged),
         "transcripts": render(
-            "transcripts", columns=columns, faults=after.faults, notes=_notes(comparison), scored=scored
+            "transcripts",
+            columns=columns,
+            faults=_faults(comparison),
+            notes=_notes(comparison),
+            scored=scored,
         ),
     }
 
@@ -77,10 +82,18 @@ def _column(name: str, title: str, transcript: Transcript, alignment: Alignment,
     return Column(name, title, marked, alignment.score if scored else None, len(words))
 
 
+def _faults(comparison: Comparison) -> dict[str, Sequence[Fault]]:
+    """Under a heading for each decode, where one list cannot tell the whole story."""
+    options, before, after = comparison.job.options, comparison.before.faults, comparison.after.faults
+    if options.search != "attention":  # Faults are read from the attention search's γ.
+        return {"Uncorrected": before} if comparison.treatment else {}
+    return {"Uncorrected": before, "With the rule": after} if options.correction == "paper" else {"": after}
+
+
 def _notes(comparison: Comparison) -> list[str]:
     notes = list(comparison.after.notes)
     if comparison.job.model == BUNDLED_MODEL:
         notes.append(f"{BUNDLED_MODEL} knows only the English digits, and writes digits whatever it hears.")
     if comparison.job.options.search != "attention":
-        notes.append("The correction acts on the attention search only, so its controls change no word here.")
+        notes.append("Only the attention search is corrected and checked for faults.")
     return notes

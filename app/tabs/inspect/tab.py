@@ -66,7 +66,7 @@ class InspectTab:
         instant = [each.change for each in controls.settings if each is not controls.reference]  # type: ignore[attr-defined]
         gr.on(instant, js=_announce("{}"), **QUIET)
         controls.reference.change(js=_announce("{ typing: true }"), **QUIET)
-        self.screen.submit(
+        refreshed = self.screen.submit(
             Refresher(self.bench, controls, self.screen).refresh,
             controls.state,
             {self.screen, *controls.state},
@@ -74,6 +74,7 @@ class InspectTab:
             concurrency_limit=limits.RUNNING_REQUESTS,
             **QUIET,
         )
+        refreshed.failure(js=_announce("{ refused: true }"), **QUIET)
         self.screen.apply(self._take_advice, None, {controls.model, controls.options["layers"]}, **QUIET)
 
     def _listen_for_openings(self, page: gr.Blocks) -> None:
@@ -102,6 +103,8 @@ class InspectTab:
         return self._listed_example(event.title)
 
     def _saved_settings(self, path: str, request: gr.Request) -> Opening:
+        if Path(path).stat().st_size > limits.SETTINGS_BYTES:
+            raise InputError(f"{Path(path).name} is too large to be a settings file.")
         saved = SavedSettings.read(path)
         self.bench.check_offered(saved.model, self.bench.visitor(request.session_hash))
         return Opening(model=saved.model, options=saved.options)

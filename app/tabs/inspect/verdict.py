@@ -6,7 +6,8 @@ from typing import Literal
 from engine.analysis.scoring import Score
 from engine.transcript import Transcript
 
-RATE_NAMES = {"word": "WER", "character": "CER", "mixed": "mixed error rate"}
+RATE_NAMES = {"word": "WER", "character": "CER", "mixed": "MER"}
+ASK_FOR_REFERENCE = "Give a reference to score it."
 
 
 @dataclass(frozen=True)
@@ -42,22 +43,24 @@ def against_reference(treatment: str, before: Score, after: Score) -> Verdict:
 
 def without_reference(treatment: str, change: Score, before: Transcript, after: Transcript) -> Verdict:
     """Judged by the seconds of audio that faults still spoil. `change` scores `after` against `before`."""
+    audited = after.options.search == "attention"
     found = f"{count(len(before.faults), 'fault')} found"
     if not treatment:
-        return Verdict("same", "No correction", f"{found.capitalize()}.")
+        return Verdict("same", "No correction", f"{found.capitalize()}." if audited else ASK_FOR_REFERENCE)
     if not change.errors:
         return Verdict("same", "Unchanged", f"{treatment} changed no word; {found}.")
-    left = sum(not fault.repaired for fault in after.faults)
     detail = (
         f"{treatment} gained {count(change.insertions, 'word')}, lost {change.deletions or 'none'} "
-        f"and changed {change.substitutions or 'none'}; {found} before it, {left or 'none'} after."
+        f"and changed {change.substitutions or 'none'}"
     )
+    left = sum(not fault.repaired for fault in after.faults)
+    detail += f"; {found} before it, {left or 'none'} after." if audited else "."
     if _spoilt_s(after) > _spoilt_s(before):
         return Verdict("worse", "Probably worse", detail)
-    if _spoilt_s(after) < _spoilt_s(before) and after.options.correction != "paper":
-        return Verdict("better", "Probably better", detail)
     # The paper's rule drives γ itself, so a tidy γ says nothing about its text.
-    return Verdict("same", "Changed", f"{detail} Give a reference to tell if that is better.")
+    if _spoilt_s(after) < _spoilt_s(before) and audited and after.options.correction == "guard":
+        return Verdict("better", "Probably better", detail)
+    return Verdict("same", "Changed", f"{detail} {ASK_FOR_REFERENCE}")
 
 
 def _spoilt_s(transcript: Transcript) -> float:

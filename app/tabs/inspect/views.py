@@ -83,7 +83,7 @@ def _sinks(comparison: Comparison) -> Drawing:
     if trace is None or report is None:
         return Drawing(None, "This window has too few words to tell a resting head from a following one.")
     layers = report.layers_worth_correcting
-    note = "No head follows the speech in this window, so no layer is worth correcting here."
+    note = "No head follows the speech here. A fault lowers every score, so judge by a healthy recording."
     if layers:
         note = f"Worth correcting in this model, judging by this window: layer{'s' * (len(layers) > 1)} "
         note += ", ".join(map(str, layers)) + "."

@@ -1,0 +1,98 @@
+"""Training runs: their curves, and a checkpoint's attention."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from app.plots.figure import HEAT, LINE, Canvas, Figure, as_bytes, as_text, axis_title, divide
+from engine.training.reports import Progress, Validation
+
+SYMBOLS = ("circle", "square", "diamond", "triangle-up", "cross", "x")  # by run, beside its colour
+MOST_RUNS = len(SYMBOLS)
+MOST_POINTS = 400
+PANELS: dict[str, dict[str, Any]] = {
+    "Loss per token": {"rangemode": "tozero"},
+    "Validation WER": {"range": (0, 1.06), "tickformat": ".0%", "dtick": 0.25},
+    "Learning rate": {"rangemode": "tozero"},
+    "Seconds of audio per second": {"rangemode": "tozero"},
+}
+
+
+@dataclass(frozen=True)
+class History:
+    name: str
+    progress: Sequence[Progress]
+    validations: Sequence[Validation]
+
+
+def curves(runs: Sequence[History]) -> Figure:
+    """Four panels against updates. The first run is drawn on top."""
+    canvas = Canvas(338, {"l": 46, "r": 14, "t": 26, "b": 36})
+    canvas.layout["uirevision"] = runs[0].name  # New points do not undo a zoom.
+    last = max((each.update for run in runs for each in run.progress[-1:]), default=100)
+    places = [(across, up) for up in reversed(divide(2, 0.12)) for across in divide(2, 0.09)]
+    panels = []
+    for (title, y), (across, up) in zip(PANELS.items(), places, strict=True):
+        x: dict[str, Any] = {"range": (0, last * 1.03)} | ({"matches": "x"} if panels else {})
+        x |= {"showticklabels": False} if up[0] else {"title": axis_title("updates")}
+        panels.append(canvas.add_axes(across, up, x, y | {"showgrid": True, "gridcolor": LINE, "nticks": 5}))
+        canvas.add_title(panels[-1], title)
+    for number, run in reversed(list(enumerate(runs))):
+        for panel, trace in _traces(run, number):
+            canvas.data.append(panels[panel] | trace)
+    return canvas.figure()
+
+
+def attention_picture(path: Path) -> Figure:
+    """The trainer's picture, which is dark on white, in the page's own colours."""
+    with Image.open(path) as picture:
+        weights = np.asarray(ImageOps.autocontrast(ImageOps.invert(picture.convert("L"))))[::-1]
+    canvas = Canvas(216, {"l": 28, "r": 12, "t": 8, "b": 24})
+    bare = {"ticks": "", "showticklabels": False, "fixedrange": True}
+    axes = canvas.add_axes(
+        (0, 1), (0, 1), bare | {"title": axis_title("audio")}, bare | {"title": axis_title("tokens")}
+    )
+    look = {"colorscale": HEAT, "zmin": 0, "zmax": 255, "showscale": False, "hoverinfo": "skip"}
+    canvas.data.append(axes | {"type": "heatmap", "z": as_bytes(weights)} | look)
+    return canvas.figure()
+
+
+def _traces(run: History, number: int) -> list[tuple[int, dict[str, Any]]]:
+    """Each with the index of its panel."""
+    colour = f"var(--run-{number})"
+    stride = len(run.progress) // MOST_POINTS + 1
+    progress = run.progress[::-stride][::-1]  # from the end, to keep the latest
+
+    def trace(
+        records: Sequence[Progress | Validation], field: str, label: str, **look: Any
+    ) -> dict[str, Any]:
+        values = [getattr(record, field) for record in records]
+        is_rate = field.endswith("wer")
+        return {
+            "type": "scatter",
+            "name": as_text(run.name),
+            "x": [record.update for record in records],
+            # A young decoder's loops give rates of many hundred percent, which would flatten the rest.
+            "y": [value and min(value, 1) for value in values] if is_rate else values,
+            "customdata": values,
+            "mode": "lines" if len(records) > 1 else "markers",
+            "line": {"color": colour, "width": 1.6},
+            "marker": {"color": colour, "symbol": SYMBOLS[number], "size": 6},
+            "hovertemplate": f"%{{fullData.name}}<br>{label} %{{customdata:{'.1%' if is_rate else '.3g'}}}"
+            " at update %{x}<extra></extra>",
+        } | look
+
+    dotted = {"color": colour, "width": 1.6, "dash": "dot"}
+    hollow = {"color": colour, "symbol": f"{SYMBOLS[number]}-open", "size": 6}
+    return [
+        (0, trace(progress, "loss", "training loss", marker=hollow)),
+        (0, trace(run.validations, "loss", "validation loss", mode="markers")),
+        (1, trace(run.validations, "ctc_wer", "CTC WER", line=dotted, marker=hollow)),
+        (1, trace(run.validations, "wer", "WER", mode="lines+markers")),
+        (2, trace(progress, "lr", "learning rate")),
+        (3, trace(progress, "audio_s_per_s", "throughput")),
+    ]

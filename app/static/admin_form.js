@@ -1,0 +1,107 @@
+// The Admin tab's form for a new run. tabs/admin/draft.py is the other end.
+const TYPING_LULL_MS = 250;
+const TRAINING = /train[^/]*$/i;
+const VALIDATION = /(val|dev|test)[^/]*$/i;
+const folderOf = (corpus) => corpus.slice(0, corpus.lastIndexOf("/"));
+
+export class NewRun {
+  ticket = 0;
+
+  constructor(form, admin) {
+    Object.assign(this, { form, admin, fields: form.elements, archive: form.querySelector("#archive") });
+    form.addEventListener("input", ({ target }) => {
+      if (target.type === "file") return this.attempt(() => this.upload(target));
+      if (target.name === "train") this.chooseTraining(target.value);
+      this.refusal = "";
+      clearTimeout(this.lull);
+      this.lull = setTimeout(() => this.refresh(), TYPING_LULL_MS);
+    });
+    form.addEventListener("submit", (event) => {
+      event.preventDefault();
+      this.attempt(() => this.start());
+    });
+    form.addEventListener("click", ({ target: { dataset } }) => {
+      if (dataset.action === "check") this.attempt(() => admin.call("check", this.read()));
+      if (dataset.action === "delete-upload") this.attempt(() => this.deleteUpload());
+    });
+  }
+
+  read() {
+    const values = {};
+    for (const { name, type, value, checked, validity } of this.fields) {
+      if (type === "checkbox") values[name] = checked;
+      else if (validity.badInput) values[name] = "that text"; // for the server to refuse by name
+      else if (name && value && (type !== "radio" || checked)) values[name] = type === "number" ? +value : value;
+    }
+    const { name, train, valid, budget, unit, ...settings } = values;
+    return { name, train, valid, budget, unit, settings };
+  }
+
+  async refresh() {
+    if (!this.fields.train.length) return;
+    const ticket = ++this.ticket;
+    const reply = await this.admin.call("preview", this.read()).catch(({ message }) => ({ message }));
+    if (ticket !== this.ticket) return;
+    this.admin.fill("preview", reply.html ?? "");
+    if (!this.fields.name.value) this.fields.name.placeholder = reply.name ?? "";
+    const [error, message] = [this.form.querySelector("#form-error"), this.refusal || (reply.message ?? "")];
+    if (error.textContent !== message) error.textContent = message;
+  }
+
+  // One action at a time, so that a double click starts one run.
+  async attempt(action) {
+    const controls = this.form.querySelectorAll("button, [type=file]");
+    controls.forEach((control) => (control.disabled = true));
+    this.refusal = "";
+    await action().catch(({ message }) => (this.refusal = message));
+    await this.admin.refresh();
+    controls.forEach((control) => (control.disabled = false));
+  }
+
+  async start() {
+    const { name } = await this.admin.call("start", this.read());
+    this.fields.name.value = "";
+    this.admin.board.select(name);
+  }
+
+  async listCorpora(preferred = []) {
+    const { options } = await this.admin.call("corpora");
+    this.fields.train.innerHTML = options;
+    this.fields.valid.innerHTML = `<option value="">Choose one</option>${options}`;
+    const corpora = preferred.length ? preferred : [...this.fields.train.options].map(({ value }) => value);
+    this.chooseTraining(corpora.find((corpus) => TRAINING.test(corpus)) ?? corpora[0]);
+    await this.refresh();
+  }
+
+  // Also guesses the validation corpus, from the names beside it.
+  chooseTraining(train) {
+    const beside = [...this.fields.valid.options]
+      .map(({ value }) => value)
+      .filter((corpus) => corpus !== train && folderOf(corpus) === folderOf(train) && VALIDATION.test(corpus));
+    this.fields.train.value = train;
+    this.fields.valid.value = beside.find((corpus) => !/test[^/]*$/i.test(corpus)) ?? beside[0] ?? "";
+    this.form.querySelector("[data-action=delete-upload]").hidden = !train.startsWith("uploads/");
+  }
+
+  async upload(input) {
+    const [[file], bar] = [input.files, this.archive.querySelector("progress")];
+    if (!file) return;
+    this.archive.ariaBusy = true;
+    try {
+      const { corpora } = await this.admin.call(`upload?name=${encodeURIComponent(file.name)}`, file, (sent) =>
+        sent < 1 ? (bar.value = sent) : bar.removeAttribute("value"),
+      );
+      await this.listCorpora(corpora);
+    } finally {
+      this.archive.ariaBusy = false;
+      input.value = "";
+    }
+  }
+
+  async deleteUpload() {
+    const name = this.fields.train.value;
+    if (!(await this.admin.confirmDeletion(name.split("/")[1], "Everything that came in its archive goes."))) return;
+    await this.admin.call("delete-upload", { name });
+    await this.listCorpora();
+  }
+}
