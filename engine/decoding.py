@@ -70,7 +70,7 @@ class Decoding:
         return PaperRule.configure(self.options, num_layers, self.model.frame_s, self.batch.lengths)
 
     def _verdicts(self) -> list[Verdict]:
-        if self.options.correction == "guard":
+        if self.options.correction == "guard" and self.options.layers != ():
             readings = [self._read(track) for track in self._uncorrected(self._is_runaway)]
             return repair(self.batch, readings, self.evidence, self.options, self._is_runaway, self.on_step)
         if self.options.correction == "paper":
@@ -133,5 +133,6 @@ class Decoding:
                 each.in_seconds(window.start_s, window.end_s, self.model.frame_s) for each in findings
             ),
             tokens=tuple(reading.tokens.tolist()),
+            firings=reading.track.firings(),
             anchors=reading.track.anchors,
         )

@@ -10,6 +10,8 @@ from typing import Self, overload
 
 import torch
 
+import assets
+from engine.analysis.sinks import analyse_sinks
 from engine.audio import Audio, read_audio
 from engine.decoding import Decoding
 from engine.errors import InputError
@@ -28,6 +30,7 @@ Progress = Callable[[float], None]
 """Called at every step with the seconds of audio finished so far. Raise from it to cancel."""
 
 BATCH_WINDOWS = 8
+CALIBRATION_AUDIO = assets.ROOT / "examples" / "healthy.mp3"
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,11 @@ class Recognizer:
 
         `exact` keeps float32 and the model's own padding, with no approximate speed-up.
         """
-        return cls(str(name), load_model(str(name), device, exact, on_download))
+        recognizer = cls(str(name), load_model(str(name), device, exact, on_download))
+        model = recognizer.model
+        if model.decoder and not model.ctc and not model.alignment_heads:
+            model.alignment_heads = recognizer._find_following_heads()
+        return recognizer
 
     @property
     def num_layers(self) -> int:
@@ -154,6 +161,13 @@ class Recognizer:
             raise InputError(f"The model {self.name} has no language {options.language!r}; it knows {known}.")
         layers = options.layer_indices(self.num_layers) if self.num_layers else ()
         return replace(options, search=search, layers=tuple(sorted(layer + 1 for layer in layers)))
+
+    def _find_following_heads(self) -> tuple[tuple[int, int], ...]:
+        """Without CTC, γ is the only witness to what was heard, so it must come from the right heads."""
+        recording = self.prepare(CALIBRATION_AUDIO)
+        trace = self.trace(recording, self.transcribe(recording, Options(correction="off")))
+        report = trace and analyse_sinks(trace)
+        return report.following_heads if report else ()
 
     def _recording(self, audio: AudioLike, owner: SpeechModel | None = None) -> Recording:
         if isinstance(audio, Recording):

@@ -59,7 +59,7 @@ def replay(decoding: Decoding, segment: Segment) -> Trace:
     used, firings = list(raw), []
     for layer in sorted(rule.layers) if rule else ():
         used[layer] = lens.used[layer][0, :, steps].cpu().numpy()
-        for kind, fired in rule.firings(lens.raw[layer], lens.layer_anchors(layer)).items():
+        for kind, fired in lens.firings(layer).items():
             counts = fired[0, :, steps].sum(0).tolist()
             firings += [Firing(kind, layer, step, count) for step, count in enumerate(counts) if count]
     return Trace(

@@ -31,6 +31,7 @@ class Segment:
     words: tuple[Word, ...] = ()
     faults: tuple[Fault, ...] = ()
     tokens: tuple[int, ...] = field(default=(), repr=False)  # with the end token, if the decode reached it
+    firings: Counter[str] = field(default_factory=Counter, repr=False, compare=False)
     anchors: Tensor | None = field(default=None, repr=False, compare=False)  # with tokens, replays the decode
 
 
@@ -53,6 +54,11 @@ class Transcript:
     @property
     def faults(self) -> tuple[Fault, ...]:
         return tuple(fault for segment in self.segments for fault in segment.faults)
+
+    @property
+    def firings(self) -> Counter[str]:
+        """At how many steps the correction took each branch: leap, rewind or steer."""
+        return sum((segment.firings for segment in self.segments), Counter())
 
     @property
     def language(self) -> str | None:

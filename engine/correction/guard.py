@@ -1,6 +1,5 @@
 """The guard: find a fault, roll back to it, decode again under steering, and keep only what is better."""
 
-import os
 from collections.abc import Generator
 from dataclasses import dataclass, replace
 
@@ -11,7 +10,7 @@ from engine.correction.steering import Repair
 from engine.correction.track import Track
 
 MAX_REPAIRS = 12  # decodes per window
-MIN_GAIN = float(os.environ.get("GAIN", 0.5))  # in nats
+MIN_GAIN = 0.5  # in nats
 RUNAWAY_ECHOES = 16
 
 

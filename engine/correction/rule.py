@@ -7,6 +7,8 @@ from typing import Protocol, Self
 import torch
 from torch import Tensor
 
+from engine.correction.track import BRANCHES
+
 
 class Rule(Protocol):
     """An edit of cross-attention for a batch of utterances. Its only memory is the anchors it is given."""
@@ -53,6 +55,20 @@ class Lens:
         """(batch, head, beam × query)."""
         batch, num_heads = self.raw[layer].shape[:2]
         return self.anchors[:, :, layer].reshape(batch, -1, num_heads).mT
+
+    def fired(self) -> Tensor:
+        """(row × query, branch): whether any head of any layer took each branch."""
+        fired = self.anchors.new_zeros(self.anchors.shape[:2].numel(), len(BRANCHES), dtype=torch.bool)
+        for layer in range(len(self.raw)):
+            for branch, heads in self.firings(layer).items():
+                fired[:, BRANCHES.index(branch)] |= heads.any(1).flatten()
+        return fired
+
+    def firings(self, layer: int) -> dict[str, Tensor]:
+        """Where (batch, head, beam × query) the layer's edit took each branch."""
+        if self.rule is None or layer not in self.rule.layers:
+            return {}
+        return self.rule.firings(self.raw[layer], self.layer_anchors(layer))
 
     def focus(self, heads: Sequence[tuple[int, int]], lengths: Tensor) -> Tensor:
         """The heads' mean attention (row × query, frame), with padding frames zeroed.

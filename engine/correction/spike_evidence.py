@@ -1,6 +1,5 @@
 """Evidence from a CTC head, whose spikes place every token and not just the stretches of speech."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,10 +15,11 @@ from engine.correction.faults import FaultKind, Finding
 from engine.correction.reading import Reading
 from engine.correction.steering import Course, Repair
 from engine.correction.track import Start
-from engine.correction.voice import TRACE_OF_VOICE_S, Voice
+from engine.correction.voice import Voice
 
 P = lambda k, d: float(os.environ.get(k, d))
-MIN_OBJECTION = P("OBJ", 2)  # in nats: how much less likely CTC must find the decoder's version of a passage
+MIN_OBJECTION = 2.0  # in nats: how much less likely CTC must find the decoder's version of a passage
+DECODER_WEIGHT = 0.3  # of its own log-probability in a cost, against 1 for CTC's
 UNSURE_LOG_PROB = -0.1  # per spike
 
 
@@ -40,8 +40,8 @@ class SpikeEvidence:
         target = spikes[upcoming]
         ending = np.where(upcoming < len(self.spikes), -1, 1)
         return Course(
-            target - int(P("L", 1) * self.delta),
-            target + int(P("R", 1) * self.delta),
+            target - self.delta,
+            target + self.delta,
             least=target + 1,
             most=target + 1,
             ending=ending,
@@ -59,7 +59,9 @@ class SpikeEvidence:
         ]
 
     def cost(self, reading: Reading) -> float:
-        return self._surprise(reading.tokens[: reading.num_tokens].tolist()) - P("W", 0.3) * reading.log_prob
+        return (
+            self._surprise(reading.tokens[: reading.num_tokens].tolist()) - DECODER_WEIGHT * reading.log_prob
+        )
 
     def repairs(self, reading: Reading, finding: Finding) -> list[Repair]:
         """A decoder that slips once soon slips again, so the first try steers to the end."""
@@ -96,7 +98,7 @@ class SpikeEvidence:
     def _is_silent(self) -> bool:
         """CTC must be blank or unsure, and the detector must hear no voice."""
         unsure = not self.tokens or -self._surprise(self.tokens) / len(self.tokens) < UNSURE_LOG_PROB
-        return unsure and self.voice.duration_s < TRACE_OF_VOICE_S
+        return unsure and self.voice.is_absent
 
 
 def _disagreements(written: Sequence[int], heard: Sequence[int]) -> Iterator[tuple[slice, slice]]:

@@ -1,13 +1,16 @@
 """The record of a decode, step by step."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 
 NO_ANCHOR = -1
+BRANCHES = ("leap", "rewind", "steer")  # the first two are the paper's, the last is the guard's
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,20 @@ class Track:
     log_probs: Tensor  # (step,)
     anchors: Tensor  # (step, layer, head) the γ′ that each edit started from, or NO_ANCHOR for no edit
     focus: Tensor  # (step, frame) mean attention of the heads that follow the speech; zero on padding
+    fired: Tensor  # (step, branch) whether any head's edit took that branch
+
+    @classmethod
+    def empty(
+        cls, shape: tuple[int, int], heads: tuple[int, int], num_frames: int, device: torch.device
+    ) -> Self:
+        """Room for (beam, step) steps of a decoder with (layer, head) heads."""
+        return cls(
+            tokens=torch.empty(shape, dtype=torch.long, device=device),
+            log_probs=torch.empty(shape, device=device),
+            anchors=torch.empty(*shape, *heads, dtype=torch.long, device=device),
+            focus=torch.empty(*shape, num_frames, device=device),
+            fired=torch.empty(*shape, len(BRANCHES), dtype=torch.bool, device=device),
+        )
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -31,6 +48,10 @@ class Track:
 
     def until(self, step: int) -> Self:
         return self.map(lambda values: values[:step])
+
+    def firings(self) -> Counter[str]:
+        """At how many steps each branch was taken."""
+        return +Counter(dict(zip(BRANCHES, self.fired.sum(0).tolist(), strict=True)))
 
     def with_frames(self, num_frames: int) -> Self:
         """The focus cut, or extended with zeros."""

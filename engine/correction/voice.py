@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from engine.audio import SAMPLE_RATE, Samples
 
 STEP_S = 512 / SAMPLE_RATE
-TRACE_OF_VOICE_S = 0.15  # Clicks and barks set the detector off for this long; words, for longer.
 PEAK = 0.5  # Audio is scaled to this, since the detector misses quiet recordings.
 
 
@@ -30,6 +29,11 @@ class Voice:
     @property
     def duration_s(self) -> float:
         return int((self.probability > 0.5).sum()) * STEP_S
+
+    @property
+    def is_absent(self) -> bool:
+        """Clicks and barks may set the detector off, but more briefly and less surely than a word does."""
+        return self.duration_s < 0.15 and self.probability.max() < 0.9
 
     def in_frames(self, num_frames: int, frame_s: float) -> NDArray[np.bool_]:
         steps = ((np.arange(num_frames) + 0.5) * frame_s / STEP_S).astype(int)

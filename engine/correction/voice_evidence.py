@@ -1,7 +1,6 @@
 """Evidence from a voice detector: faults show when γ is laid beside the stretches of speech."""
 
-import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
@@ -12,23 +11,22 @@ from engine.correction.faults import Finding
 from engine.correction.reading import Reading
 from engine.correction.steering import Course, Repair
 from engine.correction.track import Start
-from engine.correction.voice import TRACE_OF_VOICE_S, Voice
+from engine.correction.voice import Voice
 
 P = lambda k, d: float(os.environ.get(k, d))
-TOKEN_S = P("TOK", 0.3)  # γ marks where a token starts, so this much of the speech after it is that token's.
-LOST_SECOND_COST = P(
-    "LOST", 5
-)  # in nats: a repair may be this much less likely for each second that it recovers
+TOKEN_S = 0.3  # γ marks where a token starts, so this much of the speech after it is that token's.
+LOST_SECOND_COST = 5.0  # in nats: a repair may be this much less likely for each second that it recovers
 ECHO_COST = 1.0
 RUNAWAY_COST = 1.0
 MIN_ECHOES = 4
+ROLLBACKS = (1, 4)  # in spoken tokens
 
-# Signs that text is invented. Real speech under babble stays well clear of the first and the last.
+# Signs that text is invented.
 NO_SPEECH_PROBABILITY = 0.3
-UNSURE_LOG_PROB = -1.0
-DIFFUSE_FOCUS = 0.1
-# Text is removed only if the detector hears less than this, given one sign, or given all three.
+UNSURE_LOG_PROB = -1.0  # per token
+DIFFUSE_FOCUS = 0.1  # Speech gives 0.2 to 0.4, even under babble or music.
 LITTLE_VOICE_S = 2.0
+SHORTEST_TOKEN_S = 0.1
 
 
 @dataclass(frozen=True)
@@ -44,13 +42,9 @@ class VoiceEvidence:
     def course(self) -> Course:
         frames = np.arange(self.num_frames)
         heard = self._speech_before[frames]
-        last = np.searchsorted(self._speech_before, heard + P("REACH", 1) * self.nu).clip(
-            max=self.num_frames - 1
-        )
+        last = np.searchsorted(self._speech_before, heard + self.nu).clip(max=self.num_frames - 1)
         ending = np.where(self._speech_before[-1] - heard > self._longest_gap, -1, 0)
-        return Course(
-            first=frames - int(self.delta * P("BACK", 1)), last=last, least=frames, most=last, ending=ending
-        )
+        return Course(first=frames - self.delta, last=last, least=frames, most=last, ending=ending)
 
     def audit(self, reading: Reading) -> list[Finding]:
         if self._is_silent(reading):
@@ -74,13 +68,24 @@ class VoiceEvidence:
         )
 
     def repairs(self, reading: Reading, finding: Finding) -> list[Repair]:
-        """Steering alone is the gentler. A loop feeds on its own text, so its first token must be barred."""
+        """The tokens just before a fault may look at the right place and still be wrong, so later tries
+        roll further back. A loop feeds on its own text, so its first token is barred.
+        """
         if finding.step == len(reading.tokens):
             return []  # The model can write no more tokens.
-        steered = Start(reading.track.until(finding.step), finding.frontier)
-        forced = replace(steered, barred_token=int(reading.tokens[finding.step]))
-        starts = {"skip": [steered, forced], "early_stop": [steered], "loop": [forced]}[finding.kind]
-        return [Repair(start, release=finding.end) for start in starts]
+        before = reading.spoken[reading.spoken < finding.step].tolist()
+        steps = dict.fromkeys([finding.step, *(before[-back] for back in ROLLBACKS if back <= len(before))])
+        return [
+            Repair(
+                Start(
+                    reading.track.until(step),
+                    anchor=int(reading.frames[step - 1]) if step else 0,
+                    barred_token=int(reading.tokens[step]) if finding.kind == "loop" else None,
+                ),
+                release=finding.end,
+            )
+            for step in steps
+        ]
 
     @cached_property
     def _speech_before(self) -> NDArray[np.int64]:
@@ -119,11 +124,14 @@ class VoiceEvidence:
 
     def _is_silent(self, reading: Reading) -> bool:
         """The detector's doubt alone never removes words: the model must show a sign too."""
-        if not len(reading.spoken):
-            return self.voice.duration_s < TRACE_OF_VOICE_S
+        num_spoken = len(reading.spoken)
+        if not num_spoken:
+            return self.voice.is_absent
         diffuse = reading.sharpness < DIFFUSE_FOCUS
-        unsure = reading.log_prob / len(reading.spoken) < UNSURE_LOG_PROB
         if not diffuse and self.no_speech_probability < NO_SPEECH_PROBABILITY:
             return False
-        limit_s = LITTLE_VOICE_S if diffuse and unsure else TRACE_OF_VOICE_S
-        return self.voice.duration_s < limit_s
+        if self.voice.is_absent:
+            return True
+        # A stray sound may pass for a little voice. Unsure text that needs more voice than that is invented.
+        needed_s = LITTLE_VOICE_S if diffuse else SHORTEST_TOKEN_S * num_spoken
+        return reading.log_prob / num_spoken < UNSURE_LOG_PROB and self.voice.duration_s < needed_s

@@ -20,10 +20,16 @@ class Attention(nn.Module):
         self.value = nn.Linear(source_width, inner_width)
         self.out = nn.Linear(inner_width, width)
 
-    def forward(self, x: Tensor) -> Tensor:
-        """Unmasked self-attention over x (batch, position, width), in one kernel that keeps no weights."""
-        queries = self._split(self.query(x))
-        return self._merge(functional.scaled_dot_product_attention(queries, *self.keys_values(x)))
+    def forward(self, x: Tensor, bias: Tensor) -> Tensor:
+        """Self-attention over x (1, position, width) that keeps no weights. Each key's score gets its bias."""
+        queries, (keys, values) = self._split(self.query(x)), self.keys_values(x)
+        if x.is_cpu and x.dtype == torch.bfloat16:
+            # The fused kernel does not use the CPU's bfloat16 instructions. One head at a time stays in cache.
+            scale = 1 / math.sqrt(keys.shape[-1])
+            heads = zip(queries[0], keys[0], values[0], strict=True)
+            mixed = [torch.addmm(bias, q, k.T, alpha=scale).softmax(-1) @ v for q, k, v in heads]
+            return self._merge(torch.stack(mixed)[None])
+        return self._merge(functional.scaled_dot_product_attention(queries, keys, values, bias[None]))
 
     def keys_values(self, source: Tensor) -> tuple[Tensor, Tensor]:
         """Both (batch, head, position, channel)."""

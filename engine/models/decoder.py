@@ -58,10 +58,10 @@ class Cache:
 
     def extend(self, layer: int, positions: Tensor, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         """Store keys and values (row, head, query, channel) at positions (row, query); return all so far."""
-        index = positions[:, None, :, None].expand_as(keys)
+        rows = torch.arange(len(positions), device=positions.device)[:, None]
         all_keys, all_values = self.entries[layer]
-        all_keys.scatter_(2, index, keys)
-        all_values.scatter_(2, index, values)
+        all_keys[rows, :, positions] = keys.transpose(1, 2)
+        all_values[rows, :, positions] = values.transpose(1, 2)
         return all_keys[:, :, : self.span], all_values[:, :, : self.span]
 
     def grow(self, num_positions: int) -> None:
@@ -131,7 +131,9 @@ class Decoder(nn.Module):
         self.dropout = nn.Dropout(config.dropout)
         self.layers = nn.ModuleList(DecoderLayer(config, index) for index in range(config.num_layers))
         self.norm = nn.LayerNorm(config.width) if config.final_norm else nn.Identity()
-        self.output = None if config.tied_output else nn.Linear(config.width, config.vocab_size)
+        self.output: nn.Module | None = (
+            None if config.tied_output else nn.Linear(config.width, config.vocab_size)
+        )
 
     def remember(self, frames: Tensor, visible: Tensor) -> Memory:
         """Project encoder frames (batch, frame, width), of which each row's first `visible` count."""

@@ -17,7 +17,10 @@ def load_model(
     target = _device(device)
     source = Source.open(SHORT_NAMES.get(name, name), on_download)
     model = load_whisper(source) if is_whisper(source) else load_zipformer(source)
-    return model.to(target, torch.float32).eval()
+    model.to(target, torch.float32).eval()
+    if not exact:
+        model.speed_up()
+    return model
 
 
 def _device(name: str | None) -> torch.device:

@@ -75,6 +75,9 @@ class SpeechModel(nn.Module, ABC):
     def token_limit(self, num_frames: int) -> int:
         """The most tokens that the attention search may write after the prompt."""
 
+    def speed_up(self) -> None:
+        """Switch for good to whatever approximations have been measured to pay on the model's device."""
+
     @property
     def watched_heads(self) -> tuple[tuple[int, int], ...]:
         """The heads that γ is read from: the alignment heads, or else the upper half of the layers."""

@@ -112,7 +112,9 @@ def _step(
     parents, tokens, scores = _choose(state, fusion.score(log_probs) if fusion else log_probs, beam)
 
     focus = lens.focus(batch.model.watched_heads, batch.lengths)
-    step = Track(tokens, log_probs[parents, tokens], state.anchors[parents], focus[parents])
+    step = Track(
+        tokens, log_probs[parents, tokens], state.anchors[parents], focus[parents], lens.fired()[parents]
+    )
     if rule:
         state.anchors = rule.advance(lens, focus)
     if beam > 1:

@@ -32,21 +32,14 @@ class DecodeState:
         """The state after the prompt and, if given, after the steps that each start keeps."""
         config, device, num_rows = batch.decoder.config, batch.lengths.device, len(batch) * beam
         limits = [batch.model.token_limit(length) for length in batch.lengths.tolist()]
-        shape = (num_rows, max(limits) + 1)
+        shape, heads = (num_rows, max(limits) + 1), (config.num_layers, config.num_heads)
         state = cls(
             cache=batch.decoder.new_cache(num_rows, len(batch.prompts[0].tokens) + max(limits)),
-            track=Track(
-                tokens=torch.empty(shape, dtype=torch.long, device=device),
-                log_probs=torch.empty(shape, device=device),
-                anchors=torch.empty(
-                    *shape, config.num_layers, config.num_heads, dtype=torch.long, device=device
-                ),
-                focus=torch.empty(*shape, batch.memory.hidden.shape[-1], device=device),
-            ),
+            track=Track.empty(shape, heads, batch.memory.hidden.shape[-1], device),
             steps=torch.zeros(num_rows, dtype=torch.long, device=device),
             limits=torch.tensor(limits, device=device).repeat_interleave(beam),
             inputs=torch.tensor([p.tokens[-1] for p in batch.prompts], device=device).repeat_interleave(beam),
-            anchors=torch.full((num_rows, config.num_layers, config.num_heads), NO_ANCHOR, device=device),
+            anchors=torch.full((num_rows, *heads), NO_ANCHOR, device=device),
             # An utterance's beams start equal, so only the first may branch.
             scores=torch.tensor([0.0] + [-math.inf] * (beam - 1), device=device).repeat(len(batch)),
             ended=torch.zeros(num_rows, dtype=torch.bool, device=device),

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -27,8 +28,8 @@ class EncoderLayer(nn.Module):
         self.expand = nn.Linear(config.width, config.hidden_width)
         self.contract = nn.Linear(config.hidden_width, config.width)
 
-    def forward(self, x: Tensor) -> Tensor:
-        x = x + self.self_attention(self.self_norm(x))
+    def forward(self, x: Tensor, bias: Tensor) -> Tensor:
+        x = x + self.self_attention(self.self_norm(x), bias)
         return x + self.contract(functional.gelu(self.expand(self.feed_forward_norm(x))))
 
 
@@ -39,10 +40,25 @@ class Encoder(nn.Module):
         self.conv1 = nn.Conv1d(config.num_bins, config.width, 3, padding=1)
         self.conv2 = nn.Conv1d(config.width, config.width, 3, stride=2, padding=1)
         self.positions = nn.Embedding(config.num_frames, config.width)
-        self.layers = nn.Sequential(*(EncoderLayer(config) for _ in range(config.num_layers)))
+        self.layers = nn.ModuleList(EncoderLayer(config) for _ in range(config.num_layers))
         self.norm = nn.LayerNorm(config.width)
 
-    def forward(self, features: Tensor) -> Tensor:
-        """Features (batch, bin, 2 × frame) to frames (batch, frame, width)."""
+    def forward(self, features: Tensor, pool: int = 1) -> Tensor:
+        """Features (1, bin, 2 × frame) to frames (1, `num_frames`, width).
+
+        Features shorter than the window must end in silence, which is taken to fill the rest. Of that
+        filling only one frame in `pool` is computed, and attention counts it `pool` times.
+        """
         x = functional.gelu(self.conv2(functional.gelu(self.conv1(features)))).mT
-        return self.norm(self.layers(x.contiguous() + self.positions.weight[: x.shape[1]]))
+        num_frames = self.config.num_frames
+        if x.shape[1] < num_frames:
+            x = x[:, :-1]  # The last frame has read the convolutions' zero padding.
+        groups = torch.arange(num_frames, device=x.device)
+        groups[x.shape[1] :] = x.shape[1] + (groups[x.shape[1] :] - x.shape[1]) // pool
+        sizes = groups.bincount()
+        kept = sizes.cumsum(0) - 1 - sizes // 2
+        x = x[:, kept.clamp(max=x.shape[1] - 1)] + self.positions(kept)
+        bias = sizes.log().to(x.dtype)
+        for layer in self.layers:
+            x = layer(x, bias)
+        return self.norm(x)[:, groups]

@@ -9,10 +9,14 @@ from torch import Tensor
 
 from engine.audio import SAMPLE_RATE
 from engine.models.decoder import Decoder, DecoderConfig, Memory
+from engine.models.precision import Int8Logits, has_int8, has_native_bfloat16, linears_to_int8
 from engine.models.speech_model import Encoding, Prompt, SpeechModel
 from engine.models.whisper.encoder import Encoder, EncoderConfig
 from engine.models.whisper.features import log_mel
 from engine.text.tokenizer import Tokenizer
+
+PADDING_POOL = 8
+UNPOOLED_PADDING = 25  # frames next to the audio, which differ too much from each other to be pooled
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,7 @@ class SpecialTokens:
 class Whisper(SpeechModel):
     decoder: Decoder
     frame_s = 0.02
+    padding_pool = 1  # padding frames that the encoder computes as one
 
     def __init__(
         self, encoder: EncoderConfig, decoder: DecoderConfig, tokenizer: Tokenizer, special: SpecialTokens
@@ -42,13 +47,29 @@ class Whisper(SpeechModel):
         self.languages = tuple(special.languages) or ("en",)
 
     def encode(self, waveforms: Sequence[Tensor]) -> Encoding:
+        return Encoding.stack([self._encode_one(waveform) for waveform in waveforms])
+
+    def _encode_one(self, waveform: Tensor) -> Encoding:
         config = self.encoder.config
-        frames = self.encoder(log_mel(waveforms, config.num_bins, 2 * config.num_frames).to(self.dtype))
-        frame_samples = round(self.frame_s * SAMPLE_RATE)
-        lengths = torch.tensor(
-            [math.ceil(len(each) / frame_samples) for each in waveforms], device=self.device
-        )
-        return Encoding(frames, lengths, visible=torch.full_like(lengths, config.num_frames))
+        length = math.ceil(len(waveform) / round(self.frame_s * SAMPLE_RATE))
+        margin = UNPOOLED_PADDING if self.padding_pool > 1 else config.num_frames
+        computed = min(length + margin, config.num_frames)
+        features = log_mel(waveform, config.num_bins, 2 * computed)
+        frames = self.encoder(features[None].to(self.dtype), self.padding_pool)
+        return Encoding(frames, *torch.tensor([[length], [config.num_frames]], device=self.device))
+
+    def speed_up(self) -> None:
+        if self.device.type != "cpu":
+            return
+        self.padding_pool = PADDING_POOL
+        if has_native_bfloat16():
+            self.bfloat16()
+        if has_int8():
+            if self.decoder.output is None:
+                self.decoder.output = Int8Logits(self.decoder.embedding.weight)
+            if not has_native_bfloat16():
+                linears_to_int8(self.encoder.layers)
+                linears_to_int8(self.decoder.layers)
 
     def prompts(self, memory: Memory, language: str | None) -> list[Prompt]:
         special = self.special
