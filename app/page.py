@@ -5,6 +5,7 @@ from pathlib import Path
 import gradio as gr
 
 from app import limits
+from app.tabs.admin.tab import add_admin_tab
 from app.tabs.inspect.tab import InspectTab
 from app.workbench import Workbench
 
@@ -23,11 +24,15 @@ THEME = gr.themes.Base(
 BRAND = "<h1><b>γ</b>Gammascope</h1><p>Where the decoder skips or repeats speech, and its repair</p>"
 
 
-def build_page(bench: Workbench) -> gr.Blocks:
+def build_page(bench: Workbench, with_admin: bool = False) -> gr.Blocks:
     with gr.Blocks(
         title="Gammascope", analytics_enabled=False, fill_width=True, delete_cache=(600, limits.KEEP_S)
     ) as page:
         gr.HTML(BRAND, elem_id="brand", apply_default_css=False, js_on_load=None)
-        with gr.Tabs(elem_id="tabs") as tabs, gr.Tab("Inspect", id=InspectTab.ID):
-            InspectTab(bench, page, tabs)
+        with gr.Tabs(elem_id="tabs") as tabs:
+            with gr.Tab("Inspect", id=InspectTab.ID):
+                inspect = InspectTab(bench, page, tabs)
+            if with_admin:
+                with gr.Tab("Admin", id="admin"):
+                    add_admin_tab(bench, inspect)
     return page.queue(max_size=limits.QUEUED_REQUESTS)

@@ -14,25 +14,28 @@ from gradio import processing_utils, routes
 
 from app import limits
 from app.page import STATIC, THEME, build_page
+from app.tabs.admin.routes import Admin, mount_admin
 from app.tabs.inspect.routes import visitor_routes
 from app.workbench import Workbench
 from engine.errors import InputError
 
 
-def create_app(bench: Workbench) -> FastAPI:
+def create_app(bench: Workbench, admin: Admin | None = None) -> FastAPI:
     # Gradio would download or relay any public URL given in place of a file, and has no switch for that.
     processing_utils.async_ssrf_protected_download = routes.secure_url_stream_response = _refuse_url
     app = FastAPI(openapi_url=None)  # The generated API pages load their scripts from a CDN.
     app.include_router(visitor_routes(bench))
     app.get("/gammascope/plotly.js")(_plotly_script)
     app.mount("/gammascope", StaticFiles(directory=STATIC))
+    if admin:
+        mount_admin(app, admin, bench)
     return gr.mount_gradio_app(
         app,
-        build_page(bench),
+        build_page(bench, with_admin=admin is not None),
         "/",
         theme=THEME,
         css_paths=[STATIC / "page.css"],
-        head='<link rel="stylesheet" href="gammascope/screen.css">',
+        head="".join(f'<link rel="stylesheet" href="gammascope/{name}.css">' for name in ("screen", "admin")),
         favicon_path=str(STATIC / "icon.svg"),
         max_file_size=limits.UPLOAD_BYTES,
         footer_links=[],
@@ -44,14 +47,14 @@ def create_app(bench: Workbench) -> FastAPI:
     )
 
 
-def serve(bench: Workbench, host: str, port: int) -> None:
+def serve(bench: Workbench, admin: Admin, host: str, port: int) -> None:
     """Serve until interrupted. Port 0 takes any free one."""
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         listener = socket.create_server(address, family=family)
     except (OSError, OverflowError) as error:
         raise InputError(f"Cannot listen on {host}, port {port}: {error}.") from error
-    config = uvicorn.Config(create_app(bench), log_level="warning", timeout_graceful_shutdown=1)
+    config = uvicorn.Config(create_app(bench, admin), log_level="warning", timeout_graceful_shutdown=1)
     shown = f"[{host}]" if ":" in host else host
     print(f"Gammascope is at http://{shown}:{listener.getsockname()[1]}", file=sys.stderr, flush=True)
     try:

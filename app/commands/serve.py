@@ -1,7 +1,9 @@
 """Serve the page."""
 
 import argparse
+from pathlib import Path
 
+from app.folders import DEFAULT_DATA_ROOT, DEFAULT_RUNS
 from engine.models.names import DEFAULT_MODEL, OFFERED_MODELS
 
 
@@ -16,12 +18,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--only", action="store_true", help="offer no models but those of --model")
     parser.add_argument("--device", help="cpu, cuda or cuda:N (default: the GPU if there is one)")
+    parser.add_argument(
+        "--data-root", type=Path, default=DEFAULT_DATA_ROOT, help="corpora for Admin (default: %(default)s)"
+    )
+    parser.add_argument("--runs", type=Path, default=DEFAULT_RUNS, help="Admin's runs (default: %(default)s)")
 
 
 def run(args: argparse.Namespace) -> int:
     from app.server import serve
+    from app.tabs.admin.access import take_password
+    from app.tabs.admin.routes import Admin
     from app.workbench import Workbench
 
     models = [*(args.model or [DEFAULT_MODEL]), *(() if args.only else OFFERED_MODELS)]
-    serve(Workbench(models, args.device), args.host, args.port)
+    admin = Admin(take_password(), args.data_root, args.runs)
+    serve(Workbench(models, args.device), admin, args.host, args.port)
     return 0

@@ -1,0 +1,149 @@
+"""The runs folder: what is in it, and starting, stopping and deleting its runs."""
+
+import re
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+from threading import RLock
+
+from app.commands.flags import to_flags
+from app.jobs import start_job
+from engine.errors import InputError
+from engine.training.options import TrainOptions
+from engine.training.reports import Progress, Status, Validation
+from engine.training.run_folder import RunFolder
+
+NEW_NAME = re.compile(r"\w([\w .+=-]{0,58}\w)?")
+LIVE_RUNS = 8  # Each one that waits already holds PyTorch in memory.
+CONSOLE_FILE = "console.txt"
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run as it stood when it was read. One that cannot be read has no options."""
+
+    folder: RunFolder
+    state: str  # a Status's, or starting, stopping or unreadable
+    message: str = ""
+    options: TrainOptions | None = None
+    progress: Sequence[Progress] = ()
+    validations: Sequence[Validation] = ()
+
+    @property
+    def name(self) -> str:
+        return self.folder.path.name
+
+    @property
+    def is_live(self) -> bool:
+        return self.state in ("starting", "queued", "preparing", "running", "stopping")
+
+    @property
+    def can_resume(self) -> bool:
+        return self.state in ("stopped", "interrupted", "failed")
+
+
+class Runs:
+    """A name from the page is only ever compared with the folder's listing, unless it is a new run's."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root.expanduser().resolve()
+        self.queue = str(self.root / ".queue")
+        # A job takes seconds to import PyTorch, and only then locks its folder. These cover that gap.
+        self._jobs: dict[RunFolder, subprocess.Popen[bytes]] = {}
+        self._metrics: dict[RunFolder, tuple[object, list[Progress], list[Validation]]] = {}
+        self._lock = RLock()
+
+    def all(self) -> list[Run]:
+        """Newest first, with those that were started from a terminal."""
+        with self._lock:
+            return [self._read(folder) for folder in self._folders()]
+
+    def find(self, name: str) -> Run:
+        with self._lock:
+            for folder in self._folders():
+                if folder.path.name == name:
+                    return self._read(folder)
+        raise InputError(f"There is no run called {name!r}.")
+
+    def new_folder(self, name: str, stem: str) -> Path:
+        """Where a new run would go. Without a name it is numbered, as in `stem-1`."""
+        name = name.strip() or next(
+            each for number in count(1) if not (self.root / (each := f"{stem}-{number}")).exists()
+        )
+        if not NEW_NAME.fullmatch(name):
+            raise InputError(
+                "A run's name is up to 60 letters and digits, with spaces or . _ + = - between them."
+            )
+        if (self.root / name).exists():
+            raise InputError(f"The name {name} is taken; choose another.")
+        return self.root / name
+
+    def start(self, options: TrainOptions) -> None:
+        """Start the run, or resume it. It waits for its turn behind any other."""
+        folder, options = RunFolder(Path(options.out)), replace(options, queue=self.queue)
+        with self._lock:
+            live = [run.folder for run in self.all() if run.is_live]
+            if folder in live:
+                raise InputError(f"The run {folder.path.name} is already going.")
+            if len(live) >= LIVE_RUNS:
+                raise InputError(f"{LIVE_RUNS} runs are already going or waiting; stop one first.")
+            with folder.claim(options):
+                folder.set_status(Status("queued"))
+            self._jobs[folder] = start_job(["train", *to_flags(options)], folder.path / CONSOLE_FILE)
+
+    def resume(self, name: str) -> None:
+        run = self.find(name)
+        if not (run.can_resume and run.options):
+            raise InputError(f"The run {name} is {run.state}, so it cannot be resumed.")
+        self.start(run.options)
+
+    def stop(self, name: str) -> None:
+        with self._lock:
+            run = self.find(name)
+            if run.state == "starting":
+                run.folder.set_status(Status("stopped"))
+                self._jobs[run.folder].terminate()
+            else:
+                run.folder.request_stop()
+
+    def delete(self, name: str) -> None:
+        with self._lock:
+            if (run := self.find(name)).is_live:
+                raise InputError(f"The run {name} is still going; stop it first.")
+            run.folder.delete()
+            self._metrics.pop(run.folder, None)
+
+    def _folders(self) -> list[RunFolder]:
+        folders = (RunFolder(path) for path in self.root.glob("*") if not path.is_symlink())
+        return sorted(filter(RunFolder.is_run, folders), key=_begun_s, reverse=True)
+
+    def _read(self, folder: RunFolder) -> Run:
+        self._jobs = {owner: job for owner, job in self._jobs.items() if job.poll() is None}
+        try:
+            status, options = folder.status(), folder.options()
+            progress, validations = self._read_metrics(folder)
+        except (InputError, OSError, TypeError, ValueError) as error:  # One bad run must not hide the rest.
+            return Run(folder, "unreadable", str(error))
+        run = Run(folder, status.state, status.message, options, progress, validations)
+        if status.state == "interrupted" and folder in self._jobs:
+            return replace(run, state="starting", message="")
+        if folder.stop_requested() if status.is_active else folder in self._jobs:
+            return replace(run, state="stopping", message="")
+        return run
+
+    def _read_metrics(self, folder: RunFolder) -> tuple[list[Progress], list[Validation]]:
+        """Parsed again only when the file has changed, since the page asks every second."""
+        version = _version(folder.metrics_file)
+        if folder not in self._metrics or self._metrics[folder][0] != version:
+            self._metrics[folder] = version, folder.progress(), folder.validations()
+        return self._metrics[folder][1:]
+
+
+def _begun_s(folder: RunFolder) -> float:
+    return (folder.path / "settings.json").stat().st_mtime
+
+
+def _version(file: Path) -> tuple[int, int] | None:
+    return (file.stat().st_mtime_ns, file.stat().st_size) if file.exists() else None
