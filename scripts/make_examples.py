@@ -31,7 +31,7 @@ EXAMPLES = {
         ]
         * 3,
     ),
-    "true-repeat": ("True repeat", [("cori", "Please stand clear of the closing doors.")] * 5),
+    "true-repeat": ("True repeat", [("cori", "Please stand clear of the closing doors.")] * 3),
     "healthy": (
         "Healthy speech",
         [
