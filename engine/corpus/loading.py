@@ -22,11 +22,15 @@ Loaded = tuple[Utterance, Audio] | SetAside
 
 def load_audio(utterances: Iterable[Utterance]) -> Iterator[Loaded]:
     """Each utterance with its audio, or the reason it has none. Parts of one recording come together."""
+    for parts in read_ahead(load_parts, by_recording(utterances)):
+        yield from parts
+
+
+def by_recording(utterances: Iterable[Utterance]) -> list[list[Utterance]]:
     recordings = defaultdict(list)
     for utterance in utterances:
-        recordings[utterance.audio].append(utterance)
-    for parts in read_ahead(_load_parts, recordings.values()):
-        yield from parts
+        recordings[utterance.audio, utterance.channel].append(utterance)
+    return list(recordings.values())
 
 
 def read_ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
@@ -41,9 +45,10 @@ def read_ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             yield pending.popleft().result()
 
 
-def _load_parts(utterances: list[Utterance]) -> list[Loaded]:
+def load_parts(utterances: list[Utterance]) -> list[Loaded]:
+    """Utterances of one recording, in the order given."""
     try:
-        audio = read_audio(utterances[0].audio)
+        audio = read_audio(utterances[0].audio, utterances[0].channel)
     except InputError as error:
         return [SetAside(utterance.origin, str(error)) for utterance in utterances]
     return [_cut(audio, utterance) for utterance in utterances]

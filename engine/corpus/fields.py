@@ -1,0 +1,71 @@
+"""Rows of named fields, as tables and NeMo manifests have them."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from engine.corpus.records import Utterance, listed_path, one_line, span
+from engine.errors import InputError
+
+# The names that a field goes by, in order of preference.
+AUDIO = (
+    "audio_filepath", "audio_path", "audio_file", "audio_filename", "wav_filename", "wav_path", "audio",
+    "wav", "path", "file_path", "file_name", "file", "recording",
+)  # fmt: skip
+TEXT = (
+    "text", "reference", "reference_text", "ref", "ground_truth", "sentence", "transcript", "transcription",
+    "wrd",
+)  # fmt: skip
+SPEAKER = ("speaker", "speaker_id", "client_id", "spk_id", "spk")
+START = ("offset", "start", "start_s", "start_time")
+END = ("end", "end_s", "end_time")
+DURATION = ("duration", "duration_s")
+
+
+@lru_cache(maxsize=1024)
+def fold(name: str) -> str:
+    """A field's name, less its case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def find(names: Iterable[str], aliases: Sequence[str]) -> str | None:
+    """The one of `names` that matches the earliest alias."""
+    folded = {fold(name): name for name in names}
+    return next((folded[fold(alias)] for alias in aliases if fold(alias) in folded), None)
+
+
+def parse_fields(origin: str, row: Mapping[str, Any], columns: Sequence[str]) -> Utterance:
+    """`columns` name other transcripts to keep. None of them is ever taken for the reference."""
+    fields = {fold(name): value for name, value in row.items()}
+    for column in columns:
+        if fold(column) not in fields:
+            raise InputError(f"It has no field called {column}; it has {', '.join(row)}.")
+    others = {column: transcript(fields[fold(column)], column) or "" for column in columns}
+    for column in columns:
+        fields.pop(fold(column), None)
+
+    def get(aliases: Sequence[str]) -> Any:
+        return next((fields[fold(alias)] for alias in aliases if fold(alias) in fields), None)
+
+    audio, speaker = get(AUDIO), get(SPEAKER)
+    if not isinstance(audio, str) or not audio.strip():
+        raise InputError(f"It has no {find(row, AUDIO) or AUDIO[0]}.")
+    start_s, end_s = span(get(START), get(DURATION), get(END))
+    path = listed_path(audio)
+    return Utterance(
+        origin,
+        path,
+        transcript(get(TEXT), "text"),
+        None if speaker is None else str(speaker).strip() or None,
+        start_s,
+        end_s,
+        name=f"{path} at {start_s:g} s" if start_s else str(path),
+        columns=others,
+    )
+
+
+def transcript(value: Any, what: str) -> str | None:
+    if isinstance(value, list | dict | bool):
+        raise InputError(f"Its {what} is not a string.")
+    return None if value is None else one_line(str(value))

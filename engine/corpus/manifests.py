@@ -1,0 +1,41 @@
+"""JSON objects, one to a line: NeMo manifests and Lhotse cuts."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from engine.corpus.fields import parse_fields
+from engine.corpus.lhotse import is_cut, parse_cut
+from engine.corpus.records import Row, Utterance, attempt, numbered_lines, read_listing
+from engine.errors import InputError
+
+
+def read_manifest(manifest: Path, columns: Sequence[str]) -> Iterator[Row]:
+    for place, row in _rows(read_listing(manifest)):
+        yield attempt(_utterance, f"{manifest.name} {place}", row, columns)
+
+
+def _rows(listing: str) -> Iterator[tuple[str, Any]]:
+    """Each row with its place. `json.dump` saves the same rows as one array, so that is read too."""
+    whole = _parse(listing)
+    if isinstance(whole, list):
+        return ((f"item {number}", row) for number, row in enumerate(whole, 1))
+    return ((f"line {number}", _parse(line.rstrip(","))) for number, line in numbered_lines(listing))
+
+
+def _parse(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _utterance(origin: str, row: Any, columns: Sequence[str]) -> Utterance:
+    if not isinstance(row, dict):
+        raise InputError("It is not a JSON object on one line.")
+    try:
+        json.dumps(row, ensure_ascii=False).encode()
+    except UnicodeEncodeError:
+        raise InputError("It holds a \\u escape that is half of a character.") from None
+    return parse_cut(origin, row) if is_cut(row) else parse_fields(origin, row, columns)

@@ -1,0 +1,118 @@
+"""CSV and TSV tables, as programs, spreadsheets and Common Voice write them."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from engine.corpus.fields import AUDIO, DURATION, END, SPEAKER, START, TEXT, find, fold, parse_fields
+from engine.corpus.records import Row, SetAside, Utterance, attempt, read_listing
+from engine.errors import InputError
+
+DELIMITERS = "\t,;|"
+TITLE_LINES = 20  # how far down the header may be
+
+_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+
+
+@dataclass(frozen=True)
+class _Header:
+    line: int  # counted from 1
+    delimiter: str
+    names: list[str]
+
+
+def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
+    lines = read_listing(path).split("\n")
+    header = _find_header(path, lines, columns)
+    rows: list[Row] = []
+    for number, cells in _records(lines, header):
+        origin = f"{path.name} line {number}"
+        if cells is None:
+            rows.append(SetAside(origin, "A quotation mark opens a cell and does not close it."))
+        elif any(cells) and cells != header.names:
+            rows.append(attempt(_utterance, origin, cells, header, columns))
+    if any(row.text for row in rows if isinstance(row, Utterance)):
+        return rows
+    # A column that nobody has filled in does not mean that every recording is silent.
+    return [replace(row, text=None) if isinstance(row, Utterance) else row for row in rows]
+
+
+def _find_header(path: Path, lines: list[str], columns: Sequence[str]) -> _Header:
+    candidates = [
+        _Header(number, delimiter, names)
+        for number, line in enumerate(lines[:TITLE_LINES], 1)
+        for delimiter in DELIMITERS
+        if find(names := _cells(line[: csv.field_size_limit()], delimiter), AUDIO)
+    ]
+    if not candidates:
+        raise InputError(f"{path.name} has no header with an audio column; call one audio, path or file.")
+    # A title may be the one word "Recording".
+    header = max(candidates, key=lambda each: sum(bool(find(each.names, kind)) for kind in (AUDIO, TEXT)))
+    folded = [fold(name) for name in header.names]
+    for name in filter(None, (find(header.names, kind) for kind in (AUDIO, TEXT, SPEAKER, START, END))):
+        if folded.count(fold(name)) > 1:
+            raise InputError(f"{path.name} has two columns called {name}; rename one.")
+    return header
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+
+
+def _records(lines: list[str], header: _Header) -> Iterator[tuple[int, list[str] | None]]:
+    """Each record's first line number and its cells, or None where its quoting is broken."""
+    at = header.line
+    while at < len(lines):
+        cells, num_lines = _unquoted(lines[at], header), 1
+        if cells is None:
+            rest = (lines[index].rstrip(" ") + "\n" for index in range(at, len(lines)))
+            reader = csv.reader(rest, delimiter=header.delimiter, skipinitialspace=True, strict=True)
+            try:
+                cells, num_lines = next(reader), reader.line_num
+            except csv.Error:
+                cells = None
+            if any(_is_row(line, header) for line in lines[at + 1 : at + num_lines]):
+                cells, num_lines = None, 1  # Two stray marks have swallowed the rows between them.
+        yield at + 1, cells and [cell.strip() for cell in cells]
+        at += num_lines
+
+
+def _unquoted(line: str, header: _Header) -> list[str] | None:
+    """The cells of a whole TSV row. Common Voice quotes nothing, so a sentence may start with a mark."""
+    cells = line.split("\t")
+    if header.delimiter != "\t" or len(cells) != len(header.names):
+        return None
+    if cells[-1].startswith('"') and cells[-1].count('"') % 2 and not _is_common_voice(header):
+        return None  # A spreadsheet's last cell, which goes on in the next line.
+    return [quoted[1].replace('""', '"') if (quoted := _QUOTED.fullmatch(cell)) else cell for cell in cells]
+
+
+def _is_common_voice(header: _Header) -> bool:
+    return "sentence" in header.names and "path" in header.names
+
+
+def _is_row(line: str, header: _Header) -> bool:
+    """Whether a line names a file in the audio column."""
+    cells = dict(zip(header.names, line.split(header.delimiter), strict=False))
+    return bool(
+        re.search(r"\w\.[a-zA-Z]\w{1,3}$", cells.get(find(header.names, AUDIO) or "", "").strip(' "'))
+    )
+
+
+def _utterance(origin: str, cells: list[str], header: _Header, columns: Sequence[str]) -> Utterance:
+    named = [index for index, name in enumerate(header.names) if name]
+    if any(cells[named[-1] + 1 :]):
+        raise InputError(
+            f"It has more cells than the header; quote any cell that holds {header.delimiter!r}."
+        )
+    row = {header.names[index]: cells[index] if index < len(cells) else "" for index in named}
+    text = find(row, TEXT)
+    if text and header.names.index(text) >= len(cells):
+        raise InputError(f"It ends before its {text} cell.")
+    if header.delimiter == ";":  # Spreadsheets use semicolons where the comma is the decimal mark.
+        row |= {
+            name: row[name].replace(",", ".") for kind in (START, END, DURATION) if (name := find(row, kind))
+        }
+    return parse_fields(origin, row, columns)
