@@ -1,5 +1,6 @@
 """The web server: the page, its static files, and the routes behind its player and downloads."""
 
+import os
 import socket
 import sys
 from importlib.resources import files
@@ -23,6 +24,8 @@ from engine.errors import InputError
 def create_app(bench: Workbench, admin: Admin | None = None) -> FastAPI:
     # Gradio would download or relay any public URL given in place of a file, and has no switch for that.
     processing_utils.async_ssrf_protected_download = routes.secure_url_stream_response = _refuse_url
+    # With monitoring off, it would still summarise its last 10,000 events in pandas after each one.
+    os.environ.setdefault("GRADIO_ANALYTICS_CACHE_FREQUENCY", str(sys.maxsize))
     app = FastAPI(openapi_url=None)  # The generated API pages load their scripts from a CDN.
     app.include_router(visitor_routes(bench))
     app.get("/gammascope/plotly.js")(_plotly_script)

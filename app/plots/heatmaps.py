@@ -87,6 +87,7 @@ def _arrange(decodes: Sequence[Decode], panels: Sequence[Panel]) -> list[Cell]:
 
 def _time_axis(decode: Decode, first: bool, labelled: bool) -> dict[str, Any]:
     axis = {"range": decode.span_s, "showticklabels": labelled, "ticksuffix": " s", "tickangle": 0}
+    axis["ticklabeloverflow"] = "hide past domain"  # or it would run into the next panel's
     return axis if first else axis | {"matches": "x"}
 
 
@@ -98,7 +99,8 @@ def _token_axis(cell: Cell, enlarged: bool, spikes: bool) -> dict[str, Any]:
         ticks = list(range(1, len(labels) + 1, every))
         return axis | {"tickvals": ticks, "ticktext": labels[::every], "tickfont": {"size": 9}}
     title = axis_title(f"<b>{cell.decode.title}</b>, tokens" if cell.column == 0 else "")
-    return axis | {"showticklabels": cell.column == 0, "title": title, "fixedrange": True, "nticks": 5}
+    spacing = {"nticks": 5} if len(labels) > 5 else {"dtick": 1}
+    return axis | spacing | {"showticklabels": cell.column == 0, "title": title, "fixedrange": True}
 
 
 def _draw(canvas: Canvas, axes: Axes, cell: Cell, most_rows: int, most_columns: int, enlarged: bool) -> None:

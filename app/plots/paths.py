@@ -35,7 +35,12 @@ def gamma_paths(decodes: Sequence[Decode], window: Window, spikes: Sequence[Word
     canvas.layout |= {"showlegend": bool(decodes), "legend": {"tracegroupgap": 0, "y": 1, "x": 1.005}}
     floor = 0.2 if decodes else 1.0
     time = {"range": (window.start_s, window.end_s), "ticksuffix": " s"}
-    level = {"range": (-1.1, 1.9 if spikes else 1.1), "showticklabels": False, "fixedrange": True}
+    level = {
+        "range": (-1.1, 1.9 if spikes else 1.1),
+        "showticklabels": False,
+        "ticks": "",
+        "fixedrange": True,
+    }
     axes = canvas.add_axes((0, 1), (0, floor - 0.03), time, level)
     canvas.data += [axes | half for half in _waveform(window)]
     if spikes:
@@ -74,7 +79,8 @@ def _add_layers(canvas: Canvas, axes: Axes, decode: Decode) -> None:
     watched = {layer for layer, _ in trace.watched_heads}
     for layer, colour in enumerate(colours):
         name, edited = f"Layer {layer + 1}", trace.used[layer] is not trace.raw[layer]
-        used = _path(decode, trace.used, layer) | {"name": name, "legendrank": layer}
+        used = _path(decode, trace.used, layer)
+        used |= {"name": name, "legendrank": layer}
         # A layer that rests on sinks leaps between them, and its line would scribble over the others.
         joined = layer in watched or edited
         look = {"mode": "lines+markers" if joined else "markers", "marker": {"size": 3.5, "color": colour}}

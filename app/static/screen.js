@@ -65,7 +65,8 @@ class Screen {
   }
 
   open(at_s) {
-    if (at_s >= this.span_s[0] && at_s < this.span_s[1] && !this.busy) return;
+    const shown = (time_s) => time_s >= this.span_s[0] && time_s < this.span_s[1];
+    if (shown(at_s) && shown(this.at_s)) return;
     this.at_s = at_s;
     this.ask();
   }

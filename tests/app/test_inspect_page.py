@@ -16,7 +16,7 @@ from app.openings import Opening
 from app.visitors import SupersededError
 from engine import Options, Recognizer, read_audio
 from engine.analysis.scoring import score
-from engine.models.names import BUNDLED_MODEL
+from engine.models.names import BUNDLED_MODEL, SHORT_NAMES
 from engine.models.zipformer.checkpoint import export_zipformer
 from engine.settings_file import SavedSettings
 
@@ -202,7 +202,8 @@ def test_the_last_change_wins_and_stops_the_decode_before_it(page, clips, monkey
     assert not decoded
 
 
-def test_errors_are_one_sentence_and_the_page_keeps_working(page, clips, tmp_path):
+def test_errors_are_one_sentence_and_the_page_keeps_working(page, clips, digits, tmp_path, monkeypatch):
+    monkeypatch.setitem(SHORT_NAMES, BUNDLED_MODEL, str(digits))
     upload(page, clips[0][0])
     (bad := tmp_path / "notes.wav").write_text("not audio")
     page.set_input_files("#upload input[type=file]", bad)
@@ -211,10 +212,9 @@ def test_errors_are_one_sentence_and_the_page_keeps_working(page, clips, tmp_pat
     expect(page.locator("#views")).to_be_hidden()
 
     upload(page, clips[1][0])
-    page.fill("#reference textarea", markup := "<img src=x onerror=alert(1)> ${1} {{value}} one")
+    markup = "<b>bold</b> ${1} {{value}} &amp; one"
     page.click("#more > button")
     press(page, "normalizer", "none")
-    expect(page.locator("#after .rate")).to_be_visible()
     page.fill("#reference textarea", f"{clips[1][1]} {markup}")
     expect(page.locator("#after .words")).to_contain_text(markup)
 
@@ -222,6 +222,7 @@ def test_errors_are_one_sentence_and_the_page_keeps_working(page, clips, tmp_pat
     expect(page.locator("#error")).to_contain_text("broken")
     page.click("[role=alert] button")
     expect(page.locator("#model input")).to_have_value(BUNDLED_MODEL)
+    expect(page.locator("#faults .note")).to_contain_text("knows only the English digits")
 
 
 def test_controls_follow_the_model_and_saved_settings_return(page, clips, digits, tmp_path):

@@ -51,7 +51,7 @@ class Controls:
         return [self.model, self.channel, self.reference, self.normalizer, *self.options.values()]
 
     @property
-    def state(self) -> set[Component]:
+    def state(self) -> set[Any]:
         return {*self.settings, self._meant_for, self._built_for}
 
     def read(self, values: Values, recognizer: Recognizer) -> Options:

@@ -27,7 +27,7 @@ class Column:
     title: str
     words: Sequence[MarkedWord]
     score: Score | None  # against the reference, if there is one
-    num_words: int
+    num_words: int  # as scored, to agree with the verdict
 
 
 def summarise(comparison: Comparison, reference: str, normalizer: str) -> dict[str, str]:
@@ -79,7 +79,7 @@ def _column(name: str, title: str, transcript: Transcript, alignment: Alignment,
         else:
             marked.append(MarkedWord(each.kind, text, words[each.index].start_s))
             at_s = words[each.index].end_s
-    return Column(name, title, marked, alignment.score if scored else None, len(words))
+    return Column(name, title, marked, alignment.score if scored else None, len(alignment.hypothesis.units))
 
 
 def _faults(comparison: Comparison) -> dict[str, Sequence[Fault]]:
@@ -96,4 +96,6 @@ def _notes(comparison: Comparison) -> list[str]:
         notes.append(f"{BUNDLED_MODEL} knows only the English digits, and writes digits whatever it hears.")
     if comparison.job.options.search != "attention":
         notes.append("Only the attention search is corrected and checked for faults.")
+    elif comparison.treatment and not comparison.job.options.layers:
+        notes.append("No layer is chosen, so no attention is edited.")
     return notes

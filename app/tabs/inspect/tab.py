@@ -69,13 +69,13 @@ class InspectTab:
         refreshed = self.screen.submit(
             Refresher(self.bench, controls, self.screen).refresh,
             controls.state,
-            {self.screen, *controls.state},
+            [self.screen, *controls.state],
             preprocess=False,  # Gradio would check values against choices that may be about to change.
             concurrency_limit=limits.RUNNING_REQUESTS,
             **QUIET,
         )
         refreshed.failure(js=_announce("{ refused: true }"), **QUIET)
-        self.screen.apply(self._take_advice, None, {controls.model, controls.options["layers"]}, **QUIET)
+        self.screen.apply(self._take_advice, None, [controls.model, controls.options["layers"]], **QUIET)
 
     def _listen_for_openings(self, page: gr.Blocks) -> None:
         controls = self.controls
