@@ -1,11 +1,12 @@
 """Read blocks of samples from a local file, with libsndfile or FFmpeg's libraries."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import groupby, islice
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import av
 import numpy as np
@@ -38,15 +39,9 @@ class UnknownLengthError(Exception):
     """libsndfile cannot be relied on to reach the end of this file."""
 
 
-@contextmanager
-def _open_nameless(path: Path) -> Iterator[BinaryIO]:
-    """Both decoders would otherwise guess the format from the extension."""
-    with path.open("rb") as named, open(named.fileno(), "rb", closefd=False) as file:
-        yield file
-
-
 def decode_libsndfile(path: Path, name: str, notes: list[str]) -> Blocks:
-    with _open_nameless(path) as file, soundfile.SoundFile(file) as sound:
+    # Both libraries get a bare descriptor, since they would guess the format from a name.
+    with path.open("rb") as file, soundfile.SoundFile(os.dup(file.fileno())) as sound:
         # The length was never filled in, or is a guess at which libsndfile would stop.
         if sound.frames in (0, 2**63 - 1) or sound.subtype.startswith("MPEG"):
             raise UnknownLengthError
@@ -67,7 +62,8 @@ def decode_libsndfile(path: Path, name: str, notes: list[str]) -> Blocks:
 @contextmanager
 def _open_container(path: Path) -> Iterator[av.container.InputContainer]:
     with (
-        _open_nameless(path) as file,
+        path.open("rb") as named,
+        open(named.fileno(), "rb", closefd=False) as file,
         av.open(file, "r", container_options=_FFMPEG_OPTIONS, metadata_errors="ignore") as container,
     ):
         yield container
