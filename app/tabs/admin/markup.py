@@ -1,6 +1,6 @@
-"""HTML from templates, which escape every value put into them."""
+"""This tab's templates, and the filters that they use."""
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from app.markup import renderer
 
 
 def _duration(time_s: float) -> str:
@@ -10,11 +10,4 @@ def _duration(time_s: float) -> str:
     return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
 
 
-_templates = Environment(
-    loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-)
-_templates.filters |= {"duration": _duration, "percent": "{:.1%}".format, "grouped": "{:,}".format}
-
-
-def render(template: str, **values: object) -> str:
-    return _templates.get_template(f"{template}.html").render(values)
+render = renderer(__package__, duration=_duration, percent="{:.1%}".format, grouped="{:,}".format)

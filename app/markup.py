@@ -1,0 +1,15 @@
+"""HTML from templates, which escape every value put into them."""
+
+from collections.abc import Callable
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+
+def renderer(package: str, **filters: Callable[..., Any]) -> Callable[..., str]:
+    """A function `render(name, **values)` for the files in the package's templates folder."""
+    templates = Environment(
+        loader=PackageLoader(package), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    templates.filters |= filters
+    return lambda name, /, **values: templates.get_template(f"{name}.html").render(values)
