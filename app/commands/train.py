@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _stop_on_signal() -> threading.Event:
-    """The first Ctrl-C or SIGTERM asks the run to save its state and stop. A second Ctrl-C ends it at once."""
+    """The first Ctrl-C or SIGTERM asks the run to save its state and stop. A second Ctrl-C kills it."""
     asked = threading.Event()
 
     def ask(*_: object) -> None:

@@ -11,13 +11,12 @@ from engine.audio import Audio, Samples
 from engine.corpus import SetAside, Utterance, read_corpus
 from engine.corpus.loading import load_audio
 from engine.errors import InputError
-from engine.models.source import Source
-from engine.models.zipformer.checkpoint import load_zipformer
 from engine.models.zipformer.features import num_feature_frames
 from engine.models.zipformer.model import num_encoder_frames
 from engine.text.symbols import SymbolTable
 from engine.training.clips import Clip, ClipStore
 from engine.training.options import TrainOptions
+from engine.training.pretrained import load_pretrained
 from engine.training.reports import CorpusCheck, DataCheck
 from engine.training.sampler import SPEEDS
 from engine.training.vocabulary import SENTENCEPIECE_FILE, Vocabulary
@@ -122,7 +121,7 @@ def _sift(
 ) -> tuple[_Sieve, _Sieve, Vocabulary]:
     # What can fail quickly comes first.
     train, valid = _Sieve(options.train), _Sieve(options.valid)
-    given = _vocabulary_of(options.fine_tune) if options.fine_tune else None
+    given = load_pretrained(options.fine_tune)[1] if options.fine_tune else None
 
     random.Random(0).shuffle(valid.utterances)  # The same sample for every seed, so that runs compare.
     sampled_s = 0.0
@@ -138,11 +137,6 @@ def _sift(
     train.spell(vocabulary, strict=True)
     valid.spell(vocabulary, strict=False)  # Leaving out what the model cannot write would flatter it.
     return train, valid, vocabulary
-
-
-def _vocabulary_of(model: str) -> Vocabulary:
-    source = Source.open(model)
-    return Vocabulary.of_model(load_zipformer(source).tokenizer, source)
 
 
 def _audio_fault(utterance: Utterance, audio: Audio, max_clip_s: float) -> str | None:

@@ -9,11 +9,9 @@ from engine.audio import SAMPLE_RATE, Samples
 from engine.training.clips import ClipStore
 from engine.training.sampler import Example
 
-MEAN_PAUSE_S = 0.06
-LONG_PAUSE_S, LONG_PAUSE_SHARE = 1.0, 0.02
-PEAK_DB = (-30.0, 0.0)
+PEAK_DB = (-24.0, 0.0)
 CLIP_PEAK_DB = (-6.0, 0.0)  # of each joined clip, relative to its example
-HISS_SNR_DB, HISS_SHARE = (20.0, 60.0), 0.8
+HISS_SNR_DB, HISS_SHARE = (25.0, 60.0), 0.8
 NOISE_SNR_DB, NOISE_SHARE = (10.0, 20.0), 0.5
 
 
@@ -38,7 +36,6 @@ class Speech:
 @dataclass(frozen=True)
 class Renderer:
     speech: ClipStore
-    pauses: bool
     perturb: bool = False
     noise: ClipStore | None = None
 
@@ -62,19 +59,18 @@ class Renderer:
 
     def _join(self, example: Example, rng: np.random.Generator) -> Samples:
         peak_db = rng.uniform(*PEAK_DB)
-        parts = [self._pause(rng)]
-        for index in example.clips:
+        parts = [_silence(example.pauses_s[0])]
+        for index, pause_s in zip(example.clips, example.pauses_s[1:], strict=True):
             clip = self.speech.clips[index]
             samples = self.speech.read(clip.first_sample, clip.num_samples)
             if self.perturb and (peak := float(np.abs(samples).max())):
                 samples *= _gain(peak_db + rng.uniform(*CLIP_PEAK_DB)) / peak
-            parts += [samples, self._pause(rng)]
+            parts += [samples, _silence(pause_s)]
         return np.concatenate(parts)
 
-    def _pause(self, rng: np.random.Generator) -> Samples:
-        is_long = rng.random() < LONG_PAUSE_SHARE
-        pause_s = rng.uniform(0, LONG_PAUSE_S) if is_long else rng.exponential(MEAN_PAUSE_S)
-        return np.zeros(round(pause_s * SAMPLE_RATE) if self.pauses else 0, np.float32)
+
+def _silence(duration_s: float) -> Samples:
+    return np.zeros(round(duration_s * SAMPLE_RATE), np.float32)
 
 
 def _excerpt(noise: ClipStore, num_samples: int, rng: np.random.Generator) -> Samples:

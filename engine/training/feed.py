@@ -1,4 +1,4 @@
-"""The batches of a run. Each is a function of the seed and its place in the run, so a resume needs only that."""
+"""The batches of a run. Each follows from the seed and its place in the run, which is all a resume needs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,6 +13,9 @@ from engine.training.sampler import Example, plan_epoch
 from engine.training.world import World
 
 MIN_VALID_BATCH_S = 120.0  # Without gradients far more fits, and a search takes as many steps for any batch.
+# Joined strings reach their full length once this much audio has been heard. A new model finds its alignment
+# far sooner on short ones.
+JOIN_RAMP_S = 10_000.0
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Feed:
     def __init__(self, data: TrainingData, options: TrainOptions, world: World) -> None:
         self.data, self.options, self.recipe, self.world = data, options, options.recipe, world
         noise = data.noise if data.noise.clips else None
-        self.renderer = Renderer(data.train, self.recipe.join_s > 0, options.perturb, noise)
+        self.renderer = Renderer(data.train, options.perturb, noise)
 
     def epoch(self, epoch: int, batches_done: int) -> Iterator[Step]:
         """The rest of an epoch. If its batches do not divide among the processes, a few are used twice."""
@@ -55,10 +58,11 @@ class Feed:
         batch_s = max(self.recipe.batch_s, MIN_VALID_BATCH_S)
         plan = plan_epoch(durations_s, batch_s, join_s, False, np.random.default_rng(0))
         for index in range(self.world.rank, len(plan), self.world.size):
-            yield Renderer(store, join_s > 0).render(plan[index], np.random.default_rng(index))
+            yield Renderer(store).render(plan[index], np.random.default_rng(index))
 
     def _plan(self, epoch: int) -> list[list[Example]]:
         durations_s = [clip.duration_s for clip in self.data.train.clips]
         batch_s = self.recipe.batch_s / (2 if self.options.cr_ctc else 1)  # CR-CTC doubles each batch.
         rng = np.random.default_rng([self.options.seed, epoch])
-        return plan_epoch(durations_s, batch_s, self.recipe.join_s, self.options.perturb, rng)
+        join_s = self.recipe.join_s * min(1.0, (epoch + 1) * sum(durations_s) / JOIN_RAMP_S)
+        return plan_epoch(durations_s, batch_s, join_s, self.options.perturb, rng)

@@ -9,14 +9,13 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel, get_swa_multi_avg_fn
 
 from engine.errors import InputError
-from engine.models.source import Source
-from engine.models.zipformer.checkpoint import load_zipformer
 from engine.models.zipformer.config import PRESETS
 from engine.models.zipformer.model import Zipformer
 from engine.text.symbols import SymbolTable
 from engine.training.examples import Speech
 from engine.training.objective import Objective
 from engine.training.options import TrainOptions
+from engine.training.pretrained import load_pretrained
 from engine.training.scaled_adam import ScaledAdam
 from engine.training.schedule import Clock, Eden
 from engine.training.world import World
@@ -51,7 +50,7 @@ class Learner:
         return self.optimizer.param_groups[0]["lr"]
 
     def rehearse(self, speech: Speech) -> None:
-        """Run a batch forward and back without learning from it, to find out now whether it fits in memory."""
+        """Run a batch forward and back without learning from it, to see now whether it fits in memory."""
         shapers = self.model.shaper_state()
         self._backward(speech, Clock(update=1, epochs_done=0, schedule_count=0))
         self.model.load_shaper_state(shapers)
@@ -115,7 +114,7 @@ class Learner:
 
 def _first_model(options: TrainOptions, tokenizer: SymbolTable) -> Zipformer:
     if options.fine_tune:
-        model = load_zipformer(Source.open(options.fine_tune))
+        model, _ = load_pretrained(options.fine_tune)
         if options.cr_ctc and model.ctc is None:
             raise InputError(f"cr_ctc needs a CTC head, and {options.fine_tune} has none.")
         return model

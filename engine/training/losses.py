@@ -10,7 +10,6 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 from torchaudio.functional import rnnt_loss
 
-from engine.models.decoder import AttentionEdit
 from engine.models.speech_model import Encoding
 from engine.models.zipformer.config import BLANK
 from engine.models.zipformer.layers import valid_frames
@@ -53,22 +52,30 @@ def consistency_loss(log_probs: Tensor, lengths: Tensor) -> Tensor:
     return (divergence.sum(-1) * valid_frames(lengths, log_probs.shape[1])).sum()
 
 
-def attention_loss(
-    model: Zipformer, encoding: Encoding, labels: Labels, watch: AttentionEdit | None = None
-) -> Tensor:
-    """Label-smoothed cross-entropy of the decoder, given the true text. `watch` sees its cross-attention."""
+def attention_loss(model: Zipformer, encoding: Encoding, labels: Labels) -> tuple[Tensor, Tensor]:
+    """The decoder's label-smoothed cross-entropy, given the true text.
+
+    Also the cross-attention (batch, head, position, frame) of the heads that γ is read from.
+    """
+    layers: list[Tensor] = []
+
+    def watch(_: int, weights: Tensor) -> Tensor:
+        layers.append(weights)
+        return weights
+
     assert model.decoder is not None
     inputs = functional.pad(labels.tokens[:, :-1], (1, 0), value=model.config.sos_id)
     past_end = torch.arange(inputs.shape[1], device=inputs.device) - labels.lengths[:, None]
     targets = labels.tokens.masked_fill(past_end == 0, model.config.eos_id).masked_fill(past_end > 0, IGNORED)
     states = model.decoder(inputs, model.decoder.remember(encoding.frames, encoding.visible), edit=watch)
-    return functional.cross_entropy(
+    loss = functional.cross_entropy(
         model.decoder.logits(states).float().flatten(0, 1),
         targets.flatten(),
         ignore_index=IGNORED,
         reduction="sum",
         label_smoothing=LABEL_SMOOTHING,
     )
+    return loss, torch.stack([layers[layer][:, head] for layer, head in model.watched_heads], 1)
 
 
 def transducer_loss(transducer: Transducer, encoding: Encoding, labels: Labels) -> Tensor:

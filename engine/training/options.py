@@ -21,11 +21,12 @@ class Recipe:
     batch_s: float = 600.0
     join_s: float = 0.0
     ctc_weight: float = 0.1
+    guidance: float = 0.0
     masking: float = 1.0
 
 
 RECIPES = {
-    "tiny": Recipe(lr=0.04, batch_s=24.0, join_s=8.0, ctc_weight=0.3, masking=0.3),
+    "tiny": Recipe(lr=0.04, batch_s=16.0, join_s=8.0, ctc_weight=0.3, guidance=0.5, masking=0.3),
     "small": Recipe(lr=0.04),
     "medium": Recipe(),
     "large": Recipe(),
@@ -51,6 +52,7 @@ class TrainOptions(Settings):
     lr: float | None = setting(None, "Eden's base learning rate", low=1e-8, high=1)
     batch_s: float | None = setting(None, "seconds of audio per batch and device", low=1, high=10_000)
     ctc_weight: float | None = setting(None, "CTC's share of the loss", low=0.01, high=0.99)
+    guidance: float | None = setting(None, "how hard CTC shows the decoder where to look", low=0, high=10)
     cr_ctc: bool = setting(False, "make CTC agree on two differently masked copies of each batch")
     average: float = setting(0.2, "the final share of the run whose weights are averaged", low=0, high=1)
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 SPEEDS = (0.9, 1.0, 1.1)
+MEAN_PAUSE_S = 0.03
+LONG_PAUSE_S, LONG_PAUSE_SHARE = 1.0, 0.02
 LENGTH_JITTER = 0.05  # Sorting by a blurred length keeps padding low while batches differ between epochs.
 
 
@@ -13,7 +15,8 @@ LENGTH_JITTER = 0.05  # Sorting by a blurred length keeps padding low while batc
 class Example:
     """Clips to be played one after another."""
 
-    clips: tuple[int, ...]
+    clips: Sequence[int]
+    pauses_s: Sequence[float]  # before each clip, and after the last
     speed: float
     duration_s: float
 
@@ -23,16 +26,21 @@ def plan_epoch(
 ) -> list[list[Example]]:
     """Batches, in random order, that hold every clip once.
 
-    With its padding a batch lasts at most `batch_s`, unless one example alone is longer. The pauses that
-    are later put between joined clips are not counted.
+    With its padding a batch lasts at most `batch_s`, unless one example alone is longer.
     """
     examples = []
     for clips in _strings(durations_s, join_s, rng):
+        pauses_s = [_pause_s(rng) if join_s else 0.0 for _ in range(len(clips) + 1)]
         speed = SPEEDS[rng.integers(len(SPEEDS))] if vary_speed else 1.0
-        examples.append(Example(tuple(clips), speed, sum(durations_s[clip] for clip in clips) / speed))
+        duration_s = (sum(durations_s[clip] for clip in clips) + sum(pauses_s)) / speed
+        examples.append(Example(clips, pauses_s, speed, duration_s))
     examples.sort(key=lambda example: example.duration_s * (1 + LENGTH_JITTER * rng.random()))
     batches = list(_batches(examples, batch_s))
     return [batches[index] for index in rng.permutation(len(batches))]
+
+
+def _pause_s(rng: np.random.Generator) -> float:
+    return rng.uniform(0, LONG_PAUSE_S) if rng.random() < LONG_PAUSE_SHARE else rng.exponential(MEAN_PAUSE_S)
 
 
 def _strings(durations_s: Sequence[float], join_s: float, rng: np.random.Generator) -> Iterator[list[int]]:

@@ -17,7 +17,7 @@ from engine.search.transducer import transducer_search
 from engine.text.normalizers import DEFAULT_NORMALIZER
 from engine.training.examples import Speech
 from engine.training.losses import Labels
-from engine.training.objective import total_loss
+from engine.training.objective import run_heads
 from engine.training.reports import Validation
 
 PICTURE_PIXELS = (480, 240)
@@ -70,25 +70,20 @@ def summarise(tallies: Sequence[Tally], update: int, elapsed_s: float) -> Valida
 
 
 def _add_batch(result: Tally, model: Zipformer, speech: Speech, ctc_weight: float) -> None:
-    layers: list[Tensor] = []  # cross-attention (batch, head, position, frame)
-
-    def watch(_: int, weights: Tensor) -> Tensor:
-        layers.append(weights)
-        return weights
-
     def scores(rows: Sequence[Sequence[int]]) -> list[Score]:
         heard = ("".join(model.tokenizer.pieces(tokens)) for tokens in rows)
         return [score(text, hypothesis) for text, hypothesis in zip(speech.texts, heard, strict=True)]
 
     encoding = model.encode([torch.from_numpy(waveform).to(model.device) for waveform in speech.waveforms])
     labels = Labels.pad(speech.tokens, model.device)
-    result.loss += total_loss(model, encoding, labels, ctc_weight, watch=watch).item()
+    heads = run_heads(model, encoding, labels, ctc_weight)
+    result.loss += heads.loss.item()
     result.num_tokens += speech.num_tokens
     result.scores += scores(_greedy(model, encoding))
     if model.ctc is not None:
         result.ctc_scores += scores([hypothesis.tokens for hypothesis in ctc_search(model, encoding, 1)])
-    if layers:
-        focus = torch.stack([layers[layer][:, head] for layer, head in model.watched_heads]).mean(0).cpu()
+    if heads.attention is not None:
+        focus = heads.attention.mean(1).cpu()
         for row, tokens in enumerate(speech.tokens):
             attention = focus[row, : len(tokens), : int(encoding.lengths[row])]
             result.advances += (attention.argmax(-1).diff() > 0).tolist()

@@ -52,7 +52,7 @@ class Vocabulary:
             character_coverage=1.0,
             normalization_rule_name="identity",
             add_dummy_prefix=not unspaced,
-            control_symbols=SPECIAL_SYMBOLS[:2],
+            control_symbols=list(SPECIAL_SYMBOLS[:2]),
             unk_id=2,
             bos_id=-1,
             eos_id=-1,

@@ -1,0 +1,105 @@
+"""Train `tiny` on the spoken digits for ten minutes, then score it on strings of digits it has not heard.
+
+python benchmarks/training.py                  # train and score; wants two idle cores
+python benchmarks/training.py --model FOLDER   # only score
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from engine import Audio, Options, Recognizer, read_audio
+from engine.analysis.scoring import Score, score
+from engine.audio import SAMPLE_RATE
+from engine.corpus import read_corpus
+from engine.training.run_folder import RunFolder
+
+DATA = Path(os.environ.get("GAMMASCOPE_DATA", Path(__file__).parents[2] / "shared"))
+DIGITS = DATA / "speech/digits"
+SYSTEMS = {
+    "CTC": Options(search="ctc"),
+    "attention, off": Options(correction="off"),
+    "attention, paper": Options(correction="paper"),
+    "attention, guard": Options(correction="guard"),
+}
+TARGET_MINUTES, TARGET_CTC_WER, TARGET_ATTENTION_WER = 11, 0.02, 0.35
+
+Strings = list[tuple[Audio, str]]
+
+
+def train_on_digits(out: Path, *flags: str) -> float:
+    """Run the ordinary command, and return the minutes that it took."""
+    corpora = ["--train", str(DIGITS / "train.jsonl"), "--valid", str(DIGITS / "test.jsonl")]
+    command = [sys.executable, "-m", "app.cli", "train", "--preset", "tiny", *corpora, "--out", str(out)]
+    start_s = time.monotonic()
+    subprocess.run([*command, *flags], check=True)
+    return (time.monotonic() - start_s) / 60
+
+
+def reference_strings() -> Strings:
+    utterances = read_corpus(DATA / "zipformer/digits/manifest.jsonl").utterances
+    return [(read_audio(utterance.audio), utterance.text or "") for utterance in utterances]
+
+
+def joined_strings(count: int, seed: int = 0) -> Iterator[tuple[Audio, str]]:
+    """More like the reference strings: 3 to 12 test clips at a peak of 0.5, 25 ms margins, noise at -60 dB."""
+    rng = np.random.default_rng(seed)
+    utterances = read_corpus(DIGITS / "test.jsonl").utterances
+    clips = [read_audio(utterance.audio).samples for utterance in utterances]
+    clips = [np.pad(0.5 * clip / np.abs(clip).max(), SAMPLE_RATE // 40) for clip in clips]
+    for _ in range(count):
+        chosen = rng.integers(len(clips), size=rng.integers(3, 13))
+        samples = np.concatenate([clips[index] for index in chosen])
+        audio = Audio.from_array(samples + rng.normal(0, 1e-3, len(samples)), SAMPLE_RATE)
+        yield audio, " ".join(utterances[index].text or "" for index in chosen)
+
+
+def word_error_rate(recognizer: Recognizer, strings: Strings, options: Options) -> float:
+    transcripts = recognizer.transcribe([audio for audio, _ in strings], options)
+    scores = (score(text, heard.text, "none") for (_, text), heard in zip(strings, transcripts, strict=True))
+    return sum(scores, Score("none")).rate
+
+
+def report_scores(model: str) -> bool:
+    """Print each system's WER on each set, and return whether every set meets the targets."""
+    recognizer = Recognizer.load(model, device="cpu", exact=True)
+    print(f"| WER, % | {' | '.join(SYSTEMS)} |\n|{'---|' * (len(SYSTEMS) + 1)}")
+    met = True
+    for name, strings in {
+        "reference": reference_strings(),
+        "newly joined": list(joined_strings(200)),
+    }.items():
+        wer = {system: word_error_rate(recognizer, strings, options) for system, options in SYSTEMS.items()}
+        print(f"| {len(strings)} {name} strings | {' | '.join(f'{100 * w:.1f}' for w in wer.values())} |")
+        attention_wer = min(wer["attention, off"], wer["attention, paper"])
+        met &= wer["CTC"] <= TARGET_CTC_WER and attention_wer <= TARGET_ATTENTION_WER
+    return met
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--model", help="score this model instead of training one")
+    model = parser.parse_args().model
+    with tempfile.TemporaryDirectory() as scratch:
+        minutes = 0.0
+        if model is None:
+            minutes = train_on_digits(Path(scratch), "--max-minutes", "10")
+            print(
+                f"{RunFolder(Path(scratch)).progress()[-1].update} updates; the command took {minutes:.1f} min"
+            )
+        met = report_scores(model or scratch) and minutes <= TARGET_MINUTES
+    print("Targets met." if met else "Targets missed.")
+    return 0 if met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,17 @@
+"""The model that fine-tuning starts from."""
+
+from engine.errors import InputError
+from engine.models.names import SHORT_NAMES
+from engine.models.source import Source
+from engine.models.whisper.checkpoint import is_whisper
+from engine.models.zipformer.checkpoint import load_zipformer
+from engine.models.zipformer.model import Zipformer
+from engine.training.vocabulary import Vocabulary
+
+
+def load_pretrained(name: str) -> tuple[Zipformer, Vocabulary]:
+    source = Source.open(SHORT_NAMES.get(name, name))
+    if is_whisper(source):
+        raise InputError(f"{name} is a Whisper model; only a Zipformer can be fine-tuned.")
+    model = load_zipformer(source)
+    return model, Vocabulary.of_model(model.tokenizer, source)

@@ -1,0 +1,55 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from engine.errors import InputError
+from engine.training.run_folder import RunFolder, replacing
+
+
+def test_watching_a_run_needs_no_torch():
+    check = "import sys, app.commands.train, engine.training.run_folder; assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", check], check=True)
+
+
+def test_a_run_is_alive_only_while_claimed(options, monkeypatch):
+    monkeypatch.setattr("engine.training.run_folder.LOCK_WAIT_S", 0)
+    folder = RunFolder(Path(options().out))
+    with folder.claim(options()):
+        assert (folder.is_alive(), folder.status().state, folder.options()) == (True, "preparing", options())
+        with pytest.raises(InputError, match="already training"), folder.claim(options()):
+            pass
+        with pytest.raises(InputError, match="stop it first"):
+            folder.delete()
+    assert (folder.is_alive(), folder.status().state) == (False, "interrupted")
+    folder.delete()
+    assert not folder.path.exists()
+
+
+def test_a_folder_of_other_files_is_neither_claimed_nor_deleted(options, tmp_path):
+    (tmp_path / "pretrained.pt").write_text("precious")
+    with pytest.raises(InputError, match="holds other files"), RunFolder(tmp_path).claim(options()):
+        pass
+    with pytest.raises(InputError, match="not a training run"):
+        RunFolder(tmp_path).delete()
+    assert [file.name for file in tmp_path.iterdir()] == ["pretrained.pt"]
+
+
+def test_another_format_version_is_refused(tmp_path):
+    (tmp_path / "status.json").write_text(json.dumps({"format_version": 2, "state": "finished"}))
+    with pytest.raises(InputError, match="format version 2"):
+        RunFolder(tmp_path).status()
+
+
+def test_a_write_that_fails_leaves_the_old_file(tmp_path):
+    def write_half():
+        with replacing(tmp_path / "state") as draft:
+            draft.write_text("ha")
+            raise OSError("disk full")
+
+    (tmp_path / "state").write_text("whole")
+    with pytest.raises(OSError, match="disk full"):
+        write_half()
+    assert (tmp_path / "state").read_text() == "whole"

@@ -1,0 +1,189 @@
+import subprocess
+import sys
+import time
+from itertools import count
+from pathlib import Path
+
+import pytest
+import torch
+from filelock import FileLock
+
+from app.commands.flags import to_flags
+from engine import InputError, Options, Recognizer
+from engine.training.job import train
+from engine.training.learner import Learner
+from engine.training.objective import Objective
+from engine.training.run_folder import RunFolder
+
+pytestmark = pytest.mark.usefixtures("miniature")
+COMMAND = ["-m", "app.cli", "train"]
+
+
+def folder(options):
+    return RunFolder(Path(options.out))
+
+
+def weights(options):
+    return torch.load(Path(options.out) / "pretrained.pt")["model"]
+
+
+def stop_after(updates, monkeypatch):
+    done, update = [], Learner.update
+    monkeypatch.setattr(Learner, "update", lambda *args: done.append(1) or update(*args))
+    return lambda: len(done) >= updates
+
+
+def change_loss(monkeypatch, change):
+    """`change` gets the loss and the number of the pass; pass 0 is the rehearsal of the longest batch."""
+    passes, forward = count(), Objective.forward
+    monkeypatch.setattr(Objective, "forward", lambda *args: change(forward(*args), next(passes)))
+
+
+def test_a_run_learns_and_its_folder_is_a_model(options, tones):
+    run = options(max_updates=60, validations=2, join_s=0.0, valid_s=10.0, masking=0.0, perturb=False)
+    assert train(run).state == folder(run).status().state == "finished"
+
+    halfway, last = folder(run).validations()
+    assert (halfway.update, last.update, last.reference_words, last.wer) == (30, 60, 12, 0)
+    assert folder(run).attention_picture(30).read_bytes().startswith(b"\x89PNG")
+    assert (folder(run).progress()[-1].progress, folder(run).progress()[-1].remaining_s) == (1, 0)
+    assert folder(run).data_check().train.num_kept == 12
+    assert "validation at update 60" in folder(run).log_file.read_text()
+    assert not folder(run).resume_folder.exists()
+    for model in (run.out, folder(run).checkpoint(60)):
+        heard = Recognizer.load(model, "cpu").transcribe(tones.parent / "2.wav", Options(correction="off"))
+        assert heard.text == "HIGH"
+
+
+@pytest.mark.parametrize("optimizer", ["scaled-adam", "adam"])
+def test_a_run_stopped_after_every_update_ends_with_the_same_weights(options, monkeypatch, optimizer):
+    settings = {"max_updates": None, "max_epochs": 2, "average": 0.9, "optimizer": optimizer}
+    unbroken, broken = options("unbroken", **settings), options("broken", **settings)
+    train(unbroken)
+    stops = 0
+    while train(broken, stop_after(1, monkeypatch)).state == "stopped":
+        stops += 1
+    assert stops == folder(unbroken).progress()[-1].update - 1 >= 5
+    torch.testing.assert_close(weights(broken), weights(unbroken), rtol=0, atol=0)
+
+
+def test_a_killed_process_resumes_to_the_same_weights(options, monkeypatch):
+    monkeypatch.undo()  # The command has the whole tiny model, and so must the runs here.
+    unbroken, killed = options("unbroken", validations=2), options("killed", validations=2)
+    same_threads = {"OMP_NUM_THREADS": str(torch.get_num_threads())}
+    with subprocess.Popen([sys.executable, *COMMAND, *to_flags(killed)], env=same_threads) as process:
+        while not folder(killed).state_file.exists():
+            assert process.poll() is None
+            time.sleep(0.01)
+        assert folder(killed).status().state == "running"
+        process.kill()
+    assert folder(killed).status().state == "interrupted"
+    with folder(killed).metrics_file.open("a") as metrics:
+        metrics.write('{"half a rec')
+
+    train(folder(killed).options())
+    train(unbroken)
+    torch.testing.assert_close(weights(killed), weights(unbroken), rtol=0, atol=0)
+    assert [validation.update for validation in folder(killed).validations()] == [4, 8]
+
+
+def test_two_processes_share_an_epoch_and_its_validation(options):
+    run = options(max_updates=None, max_epochs=1, join_s=0.0, batch_s=1.0, valid_s=10.0, heads="all")
+    alone = options("alone", max_updates=None, max_epochs=1, join_s=0.0, batch_s=1.0)
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    subprocess.run([*launcher, "--nproc-per-node=2", *COMMAND, *to_flags(run)], check=True, timeout=300)
+    train(alone)
+    (validation,) = folder(run).validations()
+    assert validation.update == (folder(alone).validations()[0].update + 1) // 2
+    assert validation.reference_words == 12
+
+
+def test_the_saved_model_is_the_mean_of_the_last_weights(options):
+    live, averaged = options("live", average=0.0, validations=2), options("averaged", average=0.9)
+    train(live)
+    train(averaged)
+    fourth, eighth = torch.load(folder(live).checkpoint(4) / "pretrained.pt")["model"], weights(live)
+    torch.testing.assert_close(weights(averaged), {key: (fourth[key] + eighth[key]) / 2 for key in eighth})
+
+
+def test_a_batch_with_a_nan_loss_is_skipped_and_counted(options, monkeypatch):
+    change_loss(monkeypatch, lambda loss, number: loss * torch.nan if number == 3 else loss)
+    train(run := options())
+    assert folder(run).progress()[-1].skipped_batches == 1
+    assert all(tensor.isfinite().all() for tensor in weights(run).values())
+
+
+def test_a_run_that_diverges_fails_and_says_so(options, monkeypatch):
+    monkeypatch.setattr("engine.training.trainer.MAX_SKIPPED_IN_A_ROW", 3)
+    change_loss(monkeypatch, lambda loss, _: loss * torch.nan)
+    with pytest.raises(InputError, match="diverged"):
+        train(run := options())
+    assert folder(run).status().state == "failed"
+    assert "diverged" in folder(run).status().message
+
+
+def test_running_out_of_memory_fails_before_the_first_update(options, monkeypatch):
+    def overflow(*_):
+        raise torch.OutOfMemoryError
+
+    change_loss(monkeypatch, overflow)
+    monkeypatch.delattr(Learner, "update")
+    with pytest.raises(InputError, match="lower batch_s"):
+        train(options())
+
+
+@pytest.mark.parametrize("settings", [{"heads": "transducer"}, {"heads": "ctc", "cr_ctc": True}])
+def test_other_heads_train_with_noise(options, tones, settings):
+    train(run := options(**settings, noise=str(tones.parent), max_updates=16, validations=4))
+    first, *_, last = folder(run).validations()
+    assert last.loss < first.loss
+    assert last.monotonicity is None
+    assert Recognizer.load(run.out, "cpu").searches[0] == settings["heads"]
+
+
+def test_fine_tuning_starts_from_the_model_and_keeps_its_tokens(options, data):
+    digits, model = str(data / "speech/digits/test.jsonl"), data / "zipformer/digits"
+    train(run := options(train=digits, valid=digits, valid_s=5.0, fine_tune=str(model), max_updates=2))
+    assert folder(run).validations()[0].ctc_wer < 0.2
+    assert (Path(run.out) / "tokens.txt").read_text() == (model / "tokens.txt").read_text()
+    assert not weights(run)["ctc_output.1.weight"].equal(
+        torch.load(model / "pretrained.pt")["model"]["ctc_output.1.weight"]
+    )
+
+
+def test_a_budget_of_minutes_ends_the_run(options):
+    train(run := options(max_updates=None, max_minutes=0.01))
+    *earlier, last = folder(run).progress()
+    assert all(report.elapsed_s < 0.6 for report in earlier)
+    assert last.elapsed_s >= 0.6
+
+
+def test_a_run_waits_for_its_turn_and_can_be_stopped_there(options, tmp_path):
+    run, seen = options(queue=str(tmp_path / "queue")), []
+
+    def watch():
+        seen.append(folder(run).status().state)
+        if len(seen) == 2:
+            folder(run).request_stop()
+        return False
+
+    with FileLock(run.queue):
+        assert train(run, watch).state == "stopped"
+    assert seen == ["queued", "queued"]
+    assert train(run).state == "finished"
+
+
+def test_a_finished_run_is_never_trained_over(options):
+    train(run := options(max_updates=1))
+    saved = (Path(run.out) / "pretrained.pt").stat().st_mtime_ns
+    assert train(run).state == "finished"
+    with pytest.raises(InputError, match="holds a run with max_updates 1, not 2"):
+        train(options(max_updates=2))
+    assert (Path(run.out) / "pretrained.pt").stat().st_mtime_ns == saved
+    assert folder(run).status().state == "finished"
+
+
+def test_a_run_that_failed_its_data_check_can_be_corrected(options, tmp_path):
+    with pytest.raises(InputError, match="does not exist"):
+        train(options(train=str(tmp_path / "typo.jsonl")))
+    assert train(options(max_updates=1)).state == "finished"
