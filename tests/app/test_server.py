@@ -10,7 +10,7 @@ import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
+import httpx2
 import pytest
 
 from app import limits
@@ -32,7 +32,7 @@ def url(serve):
 
 def call(url, elem_id, event, values, event_data=None):
     """Fire an event as the page does, with some controls' values changed. Gives the server's last message."""
-    config = httpx.get(f"{url}config").json()
+    config = httpx2.get(f"{url}config").json()
     props = {each["id"]: each["props"] for each in config["components"]}
     handler = next(
         each
@@ -41,8 +41,8 @@ def call(url, elem_id, event, values, event_data=None):
     )
     data = [values.get(props[each].get("elem_id"), props[each].get("value")) for each in handler["inputs"]]
     body = {"fn_index": handler["id"], "data": data, "event_data": event_data, "session_hash": "visitor"}
-    httpx.post(f"{url}gradio_api/queue/join", json=body).raise_for_status()
-    lines = httpx.get(f"{url}gradio_api/queue/data?session_hash=visitor", timeout=60).text.splitlines()
+    httpx2.post(f"{url}gradio_api/queue/join", json=body).raise_for_status()
+    lines = httpx2.get(f"{url}gradio_api/queue/data?session_hash=visitor", timeout=60).text.splitlines()
     return next(json.loads(line[5:]) for line in lines if "process_completed" in line)
 
 
@@ -55,12 +55,12 @@ def test_a_path_is_not_an_upload(url, tmp_path):
     (private := tmp_path / "private.mp3").write_bytes(CLIP.read_bytes())
     file = {"path": str(private), "meta": {"_type": "gradio.FileData"}}
     assert not call(url, "upload", "upload", {"upload": file})["success"]
-    assert httpx.get(f"{url}gradio_api/file={private}").status_code == 403
+    assert httpx2.get(f"{url}gradio_api/file={private}").status_code == 403
 
 
 def test_urls_are_not_fetched(url, capfd):
     own = f"{url}gammascope/icon.svg"
-    assert "does not fetch URLs" in httpx.get(f"{url}gradio_api/file={own}").text
+    assert "does not fetch URLs" in httpx2.get(f"{url}gradio_api/file={own}").text
     file = {"path": own, "meta": {"_type": "gradio.FileData"}}
     assert not call(url, "upload", "upload", {"upload": file})["success"]
     assert "does not fetch URLs" in capfd.readouterr().err
@@ -68,13 +68,13 @@ def test_urls_are_not_fetched(url, capfd):
 
 def test_uploads_are_limited(url):
     statuses = [
-        httpx.post(f"{url}gradio_api/upload", files={"files": bytes(n)}).status_code for n in (9, 1001)
+        httpx2.post(f"{url}gradio_api/upload", files={"files": bytes(n)}).status_code for n in (9, 1001)
     ]
     assert statuses == [200, 413]
 
 
 def test_an_unknown_visitor_has_no_audio(url):
-    assert httpx.get(f"{url}visitor/nobody/audio").status_code == 404
+    assert httpx2.get(f"{url}visitor/nobody/audio").status_code == 404
 
 
 def test_the_command_serves_before_any_model_loads_and_stops_on_interrupt(tmp_path):
@@ -82,7 +82,7 @@ def test_the_command_serves_before_any_model_loads_and_stops_on_interrupt(tmp_pa
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             address = next(found[0] for line in server.stderr if (found := re.search(r"http://127\S+", line)))
-            page = httpx.get(address, timeout=60).text
+            page = httpx2.get(address, timeout=60).text
             server.send_signal(signal.SIGINT)
             assert server.wait(30) == 130
         finally:

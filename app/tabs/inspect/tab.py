@@ -115,6 +115,8 @@ class InspectTab:
         return {self.controls.model: BUNDLED_MODEL}
 
     def _open(self, opening: Opening, reference: str, model: str, request: gr.Request) -> Updates:
+        if opening == Opening():  # An ordinary page load, by when the visitor may be on another tab.
+            return {self.tabs: gr.skip()}  # type: ignore[dict-item]
         visitor, controls = self.bench.visitor(request.session_hash), self.controls
         updates: Updates = {self.tabs: gr.Tabs(selected=self.ID)}  # type: ignore[dict-item]
         if opening.audio:
