@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from app.plots.figure import HEAT, LINE, Canvas, Figure, as_bytes, as_text, axis_title, divide
+from app.plots.figure import HEAT, LINE, Axes, Canvas, Figure, as_bytes, as_text, axis_title, divide
 from engine.training.reports import Progress, Validation
 
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "cross", "x")  # by run, beside its colour
 MOST_RUNS = len(SYMBOLS)
 MOST_POINTS = 400
 PANELS: dict[str, dict[str, Any]] = {
-    "Loss per token": {"rangemode": "tozero"},
+    "Loss per token": {"type": "log", "tickformat": "~g"},
     "Validation WER": {"range": (0, 1.06), "tickformat": ".0%", "dtick": 0.25},
     "Learning rate": {"rangemode": "tozero"},
     "Seconds of audio per second": {"rangemode": "tozero"},
@@ -32,14 +32,15 @@ class History:
 def curves(runs: Sequence[History]) -> Figure:
     """Four panels against updates. The first run is drawn on top."""
     canvas = Canvas(338, {"l": 46, "r": 14, "t": 26, "b": 36})
-    canvas.layout["uirevision"] = runs[0].name  # New points do not undo a zoom.
-    last = max((each.update for run in runs for each in run.progress[-1:]), default=100)
+    canvas.layout["uirevision"] = as_text(runs[0].name)  # New points do not undo a zoom.
+    last = max((each.update for run in runs for each in run.progress[-1:]), default=0)
+    grid = {"showgrid": bool(last), "gridcolor": LINE, "nticks": 5, "showticklabels": bool(last)}
     places = [(across, up) for up in reversed(divide(2, 0.12)) for across in divide(2, 0.09)]
-    panels = []
+    panels: list[Axes] = []
     for (title, y), (across, up) in zip(PANELS.items(), places, strict=True):
-        x: dict[str, Any] = {"range": (0, last * 1.03)} | ({"matches": "x"} if panels else {})
+        x: dict[str, Any] = {"range": (0, (last or 100) * 1.03)} | ({"matches": "x"} if panels else {})
         x |= {"showticklabels": False} if up[0] else {"title": axis_title("updates")}
-        panels.append(canvas.add_axes(across, up, x, y | {"showgrid": True, "gridcolor": LINE, "nticks": 5}))
+        panels.append(canvas.add_axes(across, up, x, y | grid))
         canvas.add_title(panels[-1], title)
     for number, run in reversed(list(enumerate(runs))):
         for panel, trace in _traces(run, number):

@@ -39,11 +39,13 @@ class Admin {
   }
 
   async poll() {
-    if (this.root.offsetParent && !document.hidden) {
+    try {
+      if (!this.root.offsetParent || document.hidden) return;
       if (this.root.dataset.state === "asking") await this.unlock().catch(() => this.lock());
-      else if (this.board) await this.refresh();
+      else await this.refresh();
+    } finally {
+      setTimeout(() => this.poll(), POLL_MS);
     }
-    setTimeout(() => this.poll(), POLL_MS);
   }
 
   refresh() {

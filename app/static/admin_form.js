@@ -20,7 +20,9 @@ export class NewRun {
       event.preventDefault();
       this.attempt(() => this.start());
     });
-    form.addEventListener("click", ({ target: { dataset } }) => {
+    form.addEventListener("click", (event) => {
+      const { dataset, type } = event.target;
+      if (type === "submit" && event.detail > 1) event.preventDefault(); // A double click starts one run.
       if (dataset.action === "check") this.attempt(() => admin.call("check", this.read()));
       if (dataset.action === "delete-upload") this.attempt(() => this.deleteUpload());
     });
@@ -48,7 +50,7 @@ export class NewRun {
     if (error.textContent !== message) error.textContent = message;
   }
 
-  // One action at a time, so that a double click starts one run.
+  // One action at a time. Its refusal stays on show until the form changes.
   async attempt(action) {
     const controls = this.form.querySelectorAll("button, [type=file]");
     controls.forEach((control) => (control.disabled = true));
@@ -88,6 +90,7 @@ export class NewRun {
     if (!file) return;
     this.archive.ariaBusy = true;
     try {
+      await this.admin.call("admit-upload", { name: file.name, size: file.size });
       const { corpora } = await this.admin.call(`upload?name=${encodeURIComponent(file.name)}`, file, (sent) =>
         sent < 1 ? (bar.value = sent) : bar.removeAttribute("value"),
       );

@@ -41,7 +41,7 @@ def board(runs: list[Run], view: View) -> dict[str, Any]:
     }
     figures: dict[str, Callable[[], Figure | None]] = {
         "curves": lambda: curves([History(each.name, each.progress, each.validations) for each in drawn]),
-        "attention": lambda: picture and attention_picture(picture),
+        "attention": lambda: attention_picture(picture) if picture else None,
     }
     return {
         "run": run.name,

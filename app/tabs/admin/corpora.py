@@ -42,11 +42,7 @@ class Corpora:
 
     async def receive(self, filename: str, size_bytes: int, content: AsyncIterable[bytes]) -> list[str]:
         """Unpack an archive into a new folder of the uploads, and name its corpora."""
-        safe_name = re.sub(r"[^\w.-]+", "-", filename)[-60:].lstrip(".-")
-        if not is_archive(Path(safe_name)):
-            raise InputError(f"{filename} is not a zip or tar file.")
-        if size_bytes > MAX_BYTES:
-            raise InputError(f"{filename} is over {MAX_BYTES / 2**30:g} GiB; unpack it under the data root.")
+        safe_name = admit_upload(filename, size_bytes)
         self.roots[UPLOADS].mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".", dir=self.roots[UPLOADS]) as scratch:
             archive = Path(scratch, safe_name)
@@ -78,6 +74,16 @@ class Corpora:
         root = self.roots[source]
         paths = (path for path in find_corpora(folder) if path != self.roots[UPLOADS])
         return [f"{source}/{path.relative_to(root).as_posix()}" for path in paths]
+
+
+def admit_upload(filename: str, size_bytes: int) -> str:
+    """The name to store it under, unless it can be refused unseen."""
+    safe_name = re.sub(r"[^\w.-]+", "-", filename)[-60:].lstrip(".-")
+    if not is_archive(Path(safe_name)):
+        raise InputError(f"{filename} is not a zip or tar file.")
+    if size_bytes > MAX_BYTES:
+        raise InputError(f"{filename} is over {MAX_BYTES / 2**30:g} GiB; unpack it under the data root.")
+    return safe_name
 
 
 def _check_contents(name: str, folder: Path) -> None:

@@ -31,7 +31,7 @@ def find_corpora(root: Path) -> list[Path]:
         if len(folder.relative_to(root).parts) < DEPTH:
             inner = (folder / name for name in sorted(folders) if not name.startswith((".", "__MACOSX")))
             waiting += [each for each in inner if not (each.is_symlink() or _is_speaker(each))]
-    return sorted(found)
+    return sorted(path for path in found if str(path.relative_to(root)).isprintable())
 
 
 def _is_listing(name: str) -> bool:

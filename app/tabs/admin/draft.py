@@ -1,8 +1,9 @@
 """The run that the form describes: its options, its command and its data check."""
 
+import atexit
 import shlex
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import RLock
@@ -49,18 +50,20 @@ class Form(BaseModel):
             raise InputError("Choose a validation corpus.")
         if self.budget is None:
             raise InputError(f"Give a budget in {self.unit}.")
-        return TrainOptions(
+        options = TrainOptions(
             train=str(corpora.path(self.train)),
             valid=str(corpora.path(self.valid)),
-            out=str(runs.new_folder(self.name, str(self.settings.get("preset", TrainOptions.preset)))),
+            out="",
             device=device,
             queue=runs.queue,
             **{f"max_{self.unit}": self.budget, **self.settings},
         )
+        return replace(options, out=str(runs.new_folder(self.name, options.preset)))
 
 
 def command(options: TrainOptions) -> str:
-    return shlex.join(["gammascope", "train", *to_flags(options)])
+    """For a POSIX shell, with one flag to a line."""
+    return " \\\n  ".join(["gammascope train", *map(shlex.quote, to_flags(options))])
 
 
 @dataclass
@@ -93,6 +96,7 @@ class Checker:
         self._job: subprocess.Popen[bytes] | None = None
         self._subject: object = None
         self._lock = RLock()
+        atexit.register(self.cancel)
 
     def start(self, options: TrainOptions) -> None:
         with self._lock:

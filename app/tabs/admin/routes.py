@@ -11,7 +11,7 @@ from app.tabs.admin import draft
 from app.tabs.admin.access import Access
 from app.tabs.admin.board import View, board
 from app.tabs.admin.checkpoints import checkpoint_opening
-from app.tabs.admin.corpora import Corpora
+from app.tabs.admin.corpora import Corpora, admit_upload
 from app.tabs.admin.draft import Checker, Form
 from app.tabs.admin.markup import render
 from app.tabs.admin.runs import Runs
@@ -54,6 +54,11 @@ def _corpus_routes(corpora: Corpora, runs: Runs) -> APIRouter:
     @router.post("/corpora")
     def list_corpora() -> Reply:
         return {"options": render("corpora", names=corpora.names(), roots=corpora.roots)}
+
+    @router.post("/admit-upload")
+    def admit(name: Named, size: Annotated[int, Body()]) -> None:
+        """The page asks first, since a browser sends a whole file before it reads a refusal."""
+        admit_upload(name, size)
 
     @router.post("/upload")
     async def upload(name: str, content_length: Annotated[int, Header()], request: Request) -> Reply:

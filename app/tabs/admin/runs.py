@@ -1,5 +1,6 @@
 """The runs folder: what is in it, and starting, stopping and deleting its runs."""
 
+import os
 import re
 import subprocess
 from collections.abc import Sequence
@@ -116,7 +117,7 @@ class Runs:
             self._metrics.pop(run.folder, None)
 
     def _folders(self) -> list[RunFolder]:
-        folders = (RunFolder(path) for path in self.root.glob("*") if not path.is_symlink())
+        folders = (RunFolder(path) for path in self.root.glob("*") if _is_usable(path))
         return sorted(filter(RunFolder.is_run, folders), key=_begun_s, reverse=True)
 
     def _read(self, folder: RunFolder) -> Run:
@@ -139,6 +140,11 @@ class Runs:
         if folder not in self._metrics or self._metrics[folder][0] != version:
             self._metrics[folder] = version, folder.progress(), folder.validations()
         return self._metrics[folder][1:]
+
+
+def _is_usable(path: Path) -> bool:
+    """A volume's lost+found cannot be entered, and a name that is not Unicode cannot be sent to the page."""
+    return not path.is_symlink() and os.access(path, os.X_OK) and path.name.isprintable()
 
 
 def _begun_s(folder: RunFolder) -> float:

@@ -1,0 +1,318 @@
+"""The admin app without a browser. Jobs are recorded and not run, except where a test says so."""
+
+import html
+import io
+import json
+import os
+import re
+import shlex
+import shutil
+import time
+import zipfile
+from types import SimpleNamespace
+
+import pytest
+import torch
+from fastapi import FastAPI
+from fastapi.testclient import TestClient
+from PIL import Image
+from plotly.graph_objects import Figure
+
+import assets
+from app import jobs
+from app.tabs.admin import access, corpora, runs
+from app.tabs.admin.discovery import find_corpora
+from app.tabs.admin.routes import Admin, mount_admin
+from app.workbench import Workbench
+from engine.training.options import TrainOptions
+from engine.training.reports import Progress, Status, Validation
+from engine.training.run_folder import RunFolder
+
+FORM = {"train": "starter/train.jsonl", "valid": "starter/valid.jsonl", "budget": 3, "unit": "updates"}
+MARKUP = "<img src=x onerror=alert(1)>\"'"
+CLIP = assets.ROOT / "starter/valid/000.opus"
+
+
+class Job:
+    returncode = None
+
+    def __init__(self, arguments):
+        self.arguments = arguments
+
+    def poll(self):
+        return self.returncode
+
+    def terminate(self):
+        self.returncode = -15
+
+
+@pytest.fixture
+def desk(tmp_path, monkeypatch):
+    started = []
+    monkeypatch.setattr(runs, "start_job", lambda arguments, _: started.append(Job(arguments)) or started[-1])
+    bench, admin = Workbench([], "cpu"), Admin("sesame", tmp_path / "data", tmp_path / "runs")
+    mount_admin(app := FastAPI(), admin, bench)
+    client = TestClient(app, base_url="http://127.0.0.1/admin")
+    client.post("login", content="sesame").raise_for_status()
+    return SimpleNamespace(client=client, started=started, bench=bench, data=admin.data_root, runs=admin.runs)
+
+
+def post(desk, path, **body):
+    return desk.client.post(path, json=body).raise_for_status().json()
+
+
+def refusal(desk, path, **body):
+    response = desk.client.post(path, json=body)
+    assert response.status_code == 400
+    return response.json()["detail"]
+
+
+def make_run(path, state="stopped", updates=(), message=""):
+    folder, starter = RunFolder(path), assets.ROOT / "starter"
+    options = TrainOptions(
+        train=str(starter / "train.jsonl"), valid=str(starter / "valid.jsonl"), out=str(path)
+    )
+    with folder.claim(options):
+        folder.set_status(Status(state, message))
+    for update in updates:
+        folder.record(Progress(update, 0.5, 10, 0.5, 3725, 1 / update, 0.04, 50, 0))
+        folder.record(Validation(update, 10, 2.0, 30 / update, 1, 2, 10, 0.25, 0.9))
+        folder.checkpoint(update).mkdir(parents=True)
+        Image.linear_gradient("L").save(folder.attention_picture(update))
+    return folder
+
+
+def write(root, files):
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(content)
+
+
+def manifest(*paths):
+    return "\n".join(json.dumps({"audio_filepath": str(path), "text": "ZERO SIX"}) for path in paths).encode()
+
+
+def upload(desk, files, name="calls.zip"):
+    with zipfile.ZipFile(archive := io.BytesIO(), "w") as zipped:
+        for path, content in files.items():
+            zipped.writestr(path, content)
+    return desk.client.post("upload", params={"name": name}, content=archive.getvalue()).json()
+
+
+def test_there_is_no_default_password(monkeypatch, capsys):
+    monkeypatch.setenv(access.PASSWORD_VARIABLE, " ")
+    first, second = access.take_password(), access.take_password()
+    assert first != second
+    assert first in capsys.readouterr().err
+
+
+def test_a_job_gets_neither_the_password_nor_the_last_core(monkeypatch, tmp_path, capsys):
+    monkeypatch.setenv(access.PASSWORD_VARIABLE, "sesame")
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 8)
+    monkeypatch.setattr(jobs.subprocess, "Popen", lambda _, env, **__: env)
+    assert access.take_password() == "sesame"
+    environment = jobs.start_job(["train"], tmp_path / "console.txt")
+    assert environment["OMP_NUM_THREADS"] == "7"
+    assert "sesame" not in f"{environment} {capsys.readouterr()}"
+
+
+def test_guessing_is_paused(desk):
+    guesses = ["wrong"] * access.WRONG_GUESSES + ["sesame"]
+    statuses = [desk.client.post("login", content=guess).status_code for guess in guesses]
+    assert statuses == [403] * access.WRONG_GUESSES + [429]
+
+
+@pytest.mark.parametrize("headers", [{"Sec-Fetch-Site": "same-site"}, {"Origin": "http://127.0.0.1:81"}])
+def test_another_page_cannot_use_the_login(desk, headers):
+    assert desk.client.post("start", json=FORM, headers=headers).status_code == 403
+    assert not desk.started
+
+
+def test_the_command_on_show_is_the_one_that_starts(desk):
+    form = FORM | {"name": "first try", "settings": {"optimizer": "adam", "lr": 0.01, "cr_ctc": True}}
+    post(desk, "start", **form)
+    shown = post(desk, "board", pane="command")["slots"]["pane"].removeprefix("<pre>").removesuffix("</pre>")
+    (job,) = desk.started
+    assert shlex.split(html.unescape(shown).replace("\\\n", "")) == ["gammascope", *job.arguments]
+    wanted = {"--optimizer=adam", "--lr=0.01", "--cr-ctc", "--max-updates=3", f"--out={desk.runs}/first try"}
+    assert wanted < set(job.arguments)
+    assert "is taken" in refusal(desk, "start", **form)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        *(
+            ({"name": name}, "A run's name")
+            for name in ("../up", "/tmp/x", "a/b", "..", ".queue", "a\nb", MARKUP)
+        ),
+        ({"train": "data/../secret.jsonl"}, "There is no"),
+        ({"train": "data/link.jsonl"}, "There is no"),
+        ({"train": "data/\0"}, "There is no"),
+        ({"train": f"data/{assets.ROOT}/starter/train.jsonl"}, "There is no"),
+        ({"valid": ""}, "validation corpus"),
+        ({"budget": None}, "budget in updates"),
+        ({"budget": 0}, "at least 1"),
+        ({"budget": 2.5}, "whole number"),
+        ({"settings": {"preset": "../vast"}}, "one of tiny"),
+        ({"settings": {"noise": "/"}}, "no setting called 'noise'"),
+    ],
+)
+def test_a_bad_form_starts_nothing(desk, tmp_path, change, cause):
+    write(tmp_path, {"secret.jsonl": manifest(CLIP), "data/own.jsonl": manifest(CLIP)})
+    (desk.data / "link.jsonl").symlink_to(tmp_path / "secret.jsonl")
+    assert cause in refusal(desk, "start", **FORM | change)
+    assert not desk.started
+    assert not desk.runs.exists()
+
+
+def test_a_run_is_live_before_its_process_takes_the_lock(desk):
+    post(desk, "start", **FORM)
+    assert "still going" in refusal(desk, "delete", name="tiny-1")
+    assert "is starting" in refusal(desk, "resume", name="tiny-1")
+    post(desk, "stop", name="tiny-1")
+    assert 'data-state="stopped"' in post(desk, "board")["slots"]["title"]
+    post(desk, "resume", name="tiny-1")
+    first, second = desk.started
+    assert (first.returncode, first.arguments) == (-15, second.arguments)
+
+
+def test_a_job_that_dies_early_shows_why(desk):
+    post(desk, "start", **FORM)
+    desk.started[0].returncode = 1
+    (desk.runs / "tiny-1" / runs.CONSOLE_FILE).write_text("ImportError: no libcudart\n")
+    slots = post(desk, "board")["slots"]
+    assert 'data-state="interrupted"' in slots["title"]
+    assert "no libcudart" in slots["pane"]
+
+
+def test_the_queue_is_limited(desk):
+    for _ in range(runs.LIVE_RUNS):
+        post(desk, "start", **FORM)
+    assert "already going or waiting" in refusal(desk, "start", **FORM)
+
+
+def test_only_an_idle_run_in_the_runs_folder_is_deleted(desk, tmp_path):
+    outside, own = make_run(tmp_path / "outside"), make_run(desk.runs / "own")
+    (desk.runs / "link").symlink_to(outside.path)
+    for name in ("../outside", str(outside.path), "link", "", "."):
+        assert "no run called" in refusal(desk, "delete", name=name)
+    with own.claim(own.options()):
+        assert "still going" in refusal(desk, "delete", name="own")
+    post(desk, "delete", name="own")
+    assert outside.is_run()
+    assert not own.path.exists()
+
+
+def test_names_messages_and_logs_stay_text(desk):
+    make_run(desk.runs / MARKUP, "failed", [10], MARKUP).log_file.write_text(MARKUP)
+    write(desk.data, {f"{MARKUP}.jsonl": b""})
+    board = post(desk, "board")
+    for shown in (*board["slots"].values(), post(desk, "corpora")["options"], str(board["figures"])):
+        assert "<img" not in shown
+    assert all("&lt;img" in board["slots"][slot] for slot in ("runs", "title", "pane"))
+
+
+def test_a_damaged_run_hides_no_other(desk):
+    make_run(desk.runs / "good", updates=[10])
+    make_run(desk.runs / "bad").metrics_file.write_text("{{{\n")
+    make_run(desk.runs / "nan").record(Validation(1, 1, float("nan"), 1, 0, 0, 1, None, None))
+    make_run(desk.runs / os.fsdecode(b"caf\xe9"))
+    assert post(desk, "board", run="nan")["update"] == 1
+    slots = post(desk, "board", run="bad")["slots"]
+    assert 'data-state="unreadable"' in slots["title"]
+    assert 'data-run="good"' in slots["runs"]
+    post(desk, "delete", name="bad")
+
+
+def test_curves_overlay_runs_and_are_sent_once(desk):
+    first = make_run(desk.runs / "first", updates=[10, 60])
+    make_run(desk.runs / "other", updates=[5])
+    view = {"run": "first", "overlaid": ["other", "deleted"]}
+    board = post(desk, "board", **view)
+    for figure in board["figures"].values():
+        Figure(json.loads(re.sub(r"var\(--[\w-]+\)", "red", json.dumps(figure))))
+    rates = [each for each in board["figures"]["curves"]["data"] if each["mode"] == "lines+markers"]
+    assert [(each["name"], each["y"], each["customdata"]) for each in rates] == [
+        ("other", [1], [6]),
+        ("first", [1, 0.5], [3, 0.5]),
+    ]
+    assert "1 h 2 min left" in board["slots"]["title"]
+    assert not post(desk, "board", **view, held=board["keys"])["figures"]
+    assert list(post(desk, "board", **view, held=board["keys"], update=10)["figures"]) == ["attention"]
+    first.record(Progress(70, 0.5, 10, 0.5, 10, None, 0.04, 50, 1))
+    assert list(post(desk, "board", **view, held=board["keys"])["figures"]) == ["curves"]
+
+
+def test_a_run_made_again_opens_as_another_model(desk):
+    def opening():
+        link = post(desk, "open", name="same", update=10)["link"]
+        return desk.bench.invitations.find(link.removeprefix("?open="))
+
+    os.utime(make_run(desk.runs / "same", updates=[10]).checkpoint(10), (1, 1))
+    first = opening()
+    assert first == opening()
+    assert first.audio.parent == CLIP.parent
+    assert "no checkpoint at update 11" in refusal(desk, "open", name="same", update=11)
+    post(desk, "delete", name="same")
+    make_run(desk.runs / "same", updates=[10])
+    assert opening().model != first.model
+
+
+def test_corpora_are_found_by_their_file_names(tmp_path):
+    names = ["nemo/train.jsonl", "nemo/wav/1.wav", "kaldi/dev/wav.scp", "loose/a.wav", "loose/a.txt"]
+    names += [
+        "libri/dev/84/1/84-1.trans.txt",
+        "libri/dev/84/1/84-1-0.flac",
+        ".hidden/a.jsonl",
+        os.fsdecode(b"caf\xe9.jsonl"),
+        "notes/a.txt",
+    ]
+    write(tmp_path, dict.fromkeys(names, b""))
+    (tmp_path / "link").symlink_to(assets.ROOT / "starter")
+    found = {path.relative_to(tmp_path).as_posix() for path in find_corpora(tmp_path)}
+    assert found == {"nemo/train.jsonl", "kaldi/dev/wav.scp", "loose", "libri", "libri/dev"}
+
+
+def test_an_upload_is_kept_until_it_is_deleted(desk):
+    files = {"train.jsonl": manifest("a.opus"), "a.opus": CLIP.read_bytes(), "about.json": b"{}"}
+    assert "uploads/calls/train.jsonl" in upload(desk, files, "../calls.zip")["corpora"]
+    name = upload(desk, files)["corpora"][-1]
+    assert name == "uploads/calls-2/train.jsonl"
+    post(desk, "start", **FORM | {"train": name})
+    assert "tiny-1 uses calls-2" in refusal(desk, "delete-upload", name=name)
+    for other in ("starter/train.jsonl", "uploads/", "uploads/calls/.."):
+        assert "not uploaded" in refusal(desk, "delete-upload", name=other)
+    post(desk, "delete-upload", name="uploads/calls/train.jsonl")
+    assert [path.name for path in (desk.runs / ".uploads").iterdir()] == ["calls-2"]
+
+
+@pytest.mark.parametrize(
+    ("name", "files", "cause"),
+    [
+        ("calls.rar", {}, "not a zip or tar"),
+        ("calls.tar", {}, "cannot be unpacked"),
+        ("calls.zip", {"../train.jsonl": manifest("a.opus")}, "points outside"),
+        ("calls.zip", {"a.opus": b""}, "no listing or transcripts"),
+        ("calls.zip", {"train.jsonl": manifest(CLIP)}, "names audio outside calls.zip"),
+        ("calls.zip", {"train.jsonl": bytes(2000)}, "is over"),
+    ],
+)
+def test_a_bad_upload_leaves_nothing(desk, monkeypatch, name, files, cause):
+    monkeypatch.setattr(corpora, "MAX_BYTES", 1000)
+    assert cause in upload(desk, files, name)["detail"]
+    assert not list(desk.runs.glob(".uploads/*"))
+
+
+def test_the_data_check_runs_the_real_command_and_starts_no_run(desk):
+    write(desk.data, {"train.jsonl": manifest("a.opus", "missing.wav")})
+    shutil.copy(CLIP, desk.data / "a.opus")
+    form = FORM | {"train": "data/train.jsonl", "valid": "data/train.jsonl"}
+    post(desk, "check", **form)
+    while 'data-state="checking"' in (shown := post(desk, "preview", **form)["html"]):
+        time.sleep(0.2)
+    assert 'data-state="passed"' in shown
+    assert "train.jsonl line 2" in shown
+    assert "flatter" in shown
+    assert "data-check" not in post(desk, "preview", **FORM)["html"]
+    assert not desk.runs.exists()
