@@ -49,7 +49,7 @@ def reference_strings() -> Strings:
 
 
 def joined_strings(count: int, seed: int = 0) -> Iterator[tuple[Audio, str]]:
-    """More like the reference strings: 3 to 12 test clips at a peak of 0.5, 25 ms margins, noise at -60 dB."""
+    """Like the reference strings: 3 to 12 test clips at a peak of 0.5, 25 ms margins, noise at -60 dB."""
     rng = np.random.default_rng(seed)
     utterances = read_corpus(DIGITS / "test.jsonl").utterances
     clips = [read_audio(utterance.audio).samples for utterance in utterances]
@@ -93,9 +93,8 @@ def main() -> int:
         minutes = 0.0
         if model is None:
             minutes = train_on_digits(Path(scratch), "--max-minutes", "10")
-            print(
-                f"{RunFolder(Path(scratch)).progress()[-1].update} updates; the command took {minutes:.1f} min"
-            )
+            updates = RunFolder(Path(scratch)).progress()[-1].update
+            print(f"{updates} updates; the command took {minutes:.1f} min")
         met = report_scores(model or scratch) and minutes <= TARGET_MINUTES
     print("Targets met." if met else "Targets missed.")
     return 0 if met else 1

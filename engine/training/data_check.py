@@ -1,5 +1,6 @@
 """Before the first step: decode every recording, learn the tokens, and set aside what cannot be learnt."""
 
+import math
 import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from engine.audio import Audio, Samples
-from engine.corpus import SetAside, Utterance, read_corpus
+from engine.corpus import Corpus, SetAside, Utterance, read_corpus
 from engine.corpus.loading import load_audio
 from engine.errors import InputError
 from engine.models.zipformer.features import num_feature_frames
@@ -22,6 +23,7 @@ from engine.training.sampler import SPEEDS
 from engine.training.vocabulary import SENTENCEPIECE_FILE, Vocabulary
 
 MIN_CLIP_S = 0.1
+HELD_OUT_SHARE, MAX_HELD_OUT = 0.1, 300
 
 Keep = Callable[[Samples], Clip]
 
@@ -73,10 +75,18 @@ def prepare_data(options: TrainOptions, folder: Path, on_clip: Callable[[], None
 class _Sieve:
     """A corpus on its way through the check."""
 
-    def __init__(self, path: str) -> None:
-        corpus = read_corpus(path)
+    def __init__(self, path: str, corpus: Corpus) -> None:
         self.path, self.utterances, self.set_aside = path, corpus.utterances, corpus.set_aside
         self.kept: list[tuple[str, Clip]] = []  # each with its origin
+
+    def hold_out(self) -> Self:
+        """Give up a sample of the utterances, the same for every seed."""
+        if len(self.utterances) < 2:
+            raise InputError(f"{self.path} has one recording, so none can be held out for validation.")
+        shuffled = random.Random(0).sample(self.utterances, len(self.utterances))
+        count = min(MAX_HELD_OUT, math.ceil(HELD_OUT_SHARE * len(shuffled)))
+        self.utterances = shuffled[count:]
+        return type(self)(f"the sample held out of {self.path}", Corpus(shuffled[:count], []))
 
     def decode(self, keep: Keep, max_clip_s: float) -> Iterator[Clip]:
         """Keep usable recordings for as long as the caller asks for more."""
@@ -120,7 +130,8 @@ def _sift(
     options: TrainOptions, keep_train: Keep, keep_valid: Keep, on_clip: Callable[[], None]
 ) -> tuple[_Sieve, _Sieve, Vocabulary]:
     # What can fail quickly comes first.
-    train, valid = _Sieve(options.train), _Sieve(options.valid)
+    train = _Sieve(options.train, read_corpus(options.train))
+    valid = _Sieve(options.valid, read_corpus(options.valid)) if options.valid else train.hold_out()
     given = load_pretrained(options.fine_tune)[1] if options.fine_tune else None
 
     random.Random(0).shuffle(valid.utterances)  # The same sample for every seed, so that runs compare.

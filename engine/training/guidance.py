@@ -1,6 +1,6 @@
 """Teach the decoder where to look, from where CTC hears each token.
 
-Left alone, a decoder takes several times longer than CTC to find the alignment, and a short run ends first.
+Left alone, a decoder finds the alignment long after CTC does, and a short run may end first.
 """
 
 import torch
@@ -18,7 +18,8 @@ def guidance_loss(attention: Tensor, log_probs: Tensor, lengths: Tensor, labels:
 
     A token counts as much as CTC, with log-probabilities (batch, frame, token), believes in it.
     """
-    frames, beliefs = _spikes(log_probs.detach().float(), lengths, labels)
+    # NaN has no best path. Such a batch is skipped for its other losses, and must only get through here.
+    frames, beliefs = _spikes(log_probs.detach().float().nan_to_num(), lengths, labels)
     near = (
         torch.arange(attention.shape[-1], device=frames.device) - frames[..., None]
     ).abs() <= TOLERANCE_FRAMES

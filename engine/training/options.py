@@ -36,7 +36,7 @@ RECIPES = {
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions(Settings):
     train: str = setting(REQUIRED, "training corpus: a NeMo manifest or a LibriSpeech folder")
-    valid: str = setting(REQUIRED, "validation corpus")
+    valid: str | None = setting(None, "validation corpus; if not given, a sample is held out of training")
     out: str = setting(REQUIRED, "the run's folder; the same command resumes a run found there")
     preset: Literal["tiny", "small", "medium", "large"] = setting("tiny", "the model's size and its recipe")
     fine_tune: str | None = setting(None, "start from this Zipformer, keeping its size, heads and tokens")

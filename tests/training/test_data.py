@@ -16,7 +16,7 @@ from engine.training.examples import Renderer
 from engine.training.feed import Feed
 from engine.training.sampler import Example, plan_epoch
 from engine.training.vocabulary import Vocabulary
-from engine.training.world import World
+from engine.world import World
 
 
 def noise(duration_s):
@@ -49,6 +49,13 @@ def test_the_data_check_lists_what_it_sets_aside(options, tones, tmp_path):
     for line, (_, cause) in enumerate(faults, 1):
         assert cause in reasons[f"mixed.jsonl line {line}"]
     assert not (tmp_path / "run").exists()
+
+
+def test_without_a_validation_corpus_a_sample_is_held_out(options, tmp_path):
+    prepare_data(options(valid=None, valid_s=60.0), tmp_path, lambda: None)
+    data = TrainingData.open(tmp_path)
+    train, valid = ({clip.num_samples for clip in store.clips} for store in (data.train, data.valid))
+    assert (len(train), len(valid), train & valid) == (10, 2, set())
 
 
 def test_a_corpus_with_nothing_usable_names_a_cause(options, tmp_path):

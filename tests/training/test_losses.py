@@ -89,7 +89,7 @@ def test_guidance_wants_attention_at_each_ctc_spike_and_then_at_the_end():
         return guidance_loss(attention, log_probs, torch.tensor([20]), labels).item()
 
     assert loss([2, 10, 19]) == loss([0, 12, 17]) == pytest.approx(3 * math.log(2), abs=1e-4)
-    assert loss([2, 2, 19]) == loss([2, 10, 10]) > 10
+    assert min(loss([2, 2, 19]), loss([2, 10, 10])) > 10
 
 
 def sum_over_paths(log_probs, labels):

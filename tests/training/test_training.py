@@ -34,9 +34,8 @@ def stop_after(updates, monkeypatch):
 
 
 def change_loss(monkeypatch, change):
-    """`change` gets the loss and the number of the pass; pass 0 is the rehearsal of the longest batch."""
-    passes, forward = count(), Objective.forward
-    monkeypatch.setattr(Objective, "forward", lambda *args: change(forward(*args), next(passes)))
+    forward = Objective.forward
+    monkeypatch.setattr(Objective, "forward", lambda *args: change(forward(*args)))
 
 
 def test_a_run_learns_and_its_folder_is_a_model(options, tones):
@@ -107,15 +106,22 @@ def test_the_saved_model_is_the_mean_of_the_last_weights(options):
 
 
 def test_a_batch_with_a_nan_loss_is_skipped_and_counted(options, monkeypatch):
-    change_loss(monkeypatch, lambda loss, number: loss * torch.nan if number == 3 else loss)
-    train(run := options())
+    passes, forward = count(), Objective.forward
+
+    def poisoned(objective, speech, clock):
+        if next(passes) == 3:
+            speech.waveforms[0][:] = torch.nan
+        return forward(objective, speech, clock)
+
+    monkeypatch.setattr(Objective, "forward", poisoned)
+    train(run := options(heads="all"))
     assert folder(run).progress()[-1].skipped_batches == 1
     assert all(tensor.isfinite().all() for tensor in weights(run).values())
 
 
 def test_a_run_that_diverges_fails_and_says_so(options, monkeypatch):
     monkeypatch.setattr("engine.training.trainer.MAX_SKIPPED_IN_A_ROW", 3)
-    change_loss(monkeypatch, lambda loss, _: loss * torch.nan)
+    change_loss(monkeypatch, lambda loss: loss * torch.nan)
     with pytest.raises(InputError, match="diverged"):
         train(run := options())
     assert folder(run).status().state == "failed"
