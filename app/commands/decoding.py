@@ -24,8 +24,12 @@ def decoding_options(args: argparse.Namespace) -> Options:
     return from_flags(args, Options, _saved(args).options)
 
 
+def model_name(args: argparse.Namespace) -> str:
+    return args.model or _saved(args).model
+
+
 def load_recognizer(args: argparse.Namespace) -> "engine.Recognizer":
-    return engine.Recognizer.load(args.model or _saved(args).model, args.device, args.exact)
+    return engine.Recognizer.load(model_name(args), args.device, args.exact)
 
 
 def _saved(args: argparse.Namespace) -> SavedSettings:

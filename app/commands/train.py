@@ -2,10 +2,9 @@
 
 import argparse
 import logging
-import signal
-import threading
 
 from app.commands.flags import add_flags, from_flags
+from app.commands.signals import stop_on_signal
 from engine.training.options import TrainOptions
 
 
@@ -25,18 +24,5 @@ def run(args: argparse.Namespace) -> int:
     from engine.training.job import train
 
     logging.getLogger("engine.training").addHandler(logging.StreamHandler())
-    train(options, should_stop=_stop_on_signal().is_set)
+    train(options, should_stop=stop_on_signal().is_set)
     return 0
-
-
-def _stop_on_signal() -> threading.Event:
-    """The first Ctrl-C or SIGTERM asks the run to save its state and stop. A second Ctrl-C kills it."""
-    asked = threading.Event()
-
-    def ask(*_: object) -> None:
-        asked.set()
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-    signal.signal(signal.SIGINT, ask)
-    signal.signal(signal.SIGTERM, ask)
-    return asked

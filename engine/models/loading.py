@@ -14,7 +14,7 @@ def load_model(
     name: str, device: str | None = None, exact: bool = True, on_download: OnDownload | None = None
 ) -> SpeechModel:
     """The model in evaluation mode, on the GPU if there is one and no device is named."""
-    target = _device(device)
+    target = choose_device(device)
     source = Source.open(SHORT_NAMES.get(name, name), on_download)
     model = load_whisper(source) if is_whisper(source) else load_zipformer(source)
     model.to(target, torch.float32).eval()
@@ -23,7 +23,7 @@ def load_model(
     return model
 
 
-def _device(name: str | None) -> torch.device:
+def choose_device(name: str | None) -> torch.device:
     try:
         return torch.empty(0, device=name or ("cuda" if torch.cuda.is_available() else "cpu")).device
     except (RuntimeError, AssertionError, ImportError) as error:

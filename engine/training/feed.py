@@ -10,7 +10,7 @@ from engine.training.data_check import TrainingData
 from engine.training.examples import Renderer, Speech
 from engine.training.options import TrainOptions
 from engine.training.sampler import Example, plan_epoch
-from engine.training.world import World
+from engine.world import World
 
 MIN_VALID_BATCH_S = 120.0  # Without gradients far more fits, and a search takes as many steps for any batch.
 # Joined strings reach their full length once this much audio has been heard. A new model finds its alignment

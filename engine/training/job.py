@@ -2,29 +2,21 @@
 
 import logging
 import shutil
-import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import torch
-from filelock import FileLock, Timeout
 
-from engine.errors import InputError
+from engine.jobs import Status, StoppedError, turn
+from engine.models.loading import choose_device
 from engine.training.data_check import prepare_data
 from engine.training.options import TrainOptions
-from engine.training.reports import Status
 from engine.training.run_folder import RunFolder
 from engine.training.trainer import Trainer
-from engine.training.world import World, join_world
+from engine.world import World, join_world
 
 log = logging.getLogger(__name__)
-
-QUEUE_POLL_S = 0.5
-
-
-class _StoppedError(Exception):
-    """The run was asked to stop before it began to train."""
 
 
 def train(options: TrainOptions, should_stop: Callable[[], bool] = lambda: False) -> Status:
@@ -38,8 +30,7 @@ def train(options: TrainOptions, should_stop: Callable[[], bool] = lambda: False
     def stop_wanted() -> bool:
         return should_stop() or folder.stop_requested()
 
-    device = torch.device(options.device or ("cuda" if torch.cuda.is_available() else "cpu"))
-    with join_world(device) as world, ExitStack() as held:
+    with join_world(choose_device(options.device)) as world, ExitStack() as held:
         status = _begin(options, folder, held, stop_wanted) if world.is_first else Status("running")
         status = world.gather(status)[0]
         if status.is_active:
@@ -59,16 +50,16 @@ def _begin(
 
     def check_stop() -> None:
         if stop_wanted():
-            raise _StoppedError
+            raise StoppedError
 
     held.enter_context(folder.claim(options))
     if folder.status().state == "finished":
         return Status("finished")
-    held.enter_context(_recording(folder))
-    with suppress(_StoppedError):
+    held.enter_context(folder.recording("engine.training"))
+    with suppress(StoppedError):
         if options.queue:
             folder.set_status(Status("queued"))
-            held.enter_context(_turn(options.queue, check_stop))
+            held.enter_context(turn(options.queue, check_stop))
         folder.set_status(Status("preparing"))
         if not folder.state_file.exists():
             shutil.rmtree(folder.resume_folder, ignore_errors=True)
@@ -90,40 +81,3 @@ def _train(options: TrainOptions, folder: RunFolder, world: World, stop_wanted: 
             "Training %.1f M parameters on %s from update %d.", millions, place, trainer.position.updates
         )
     return Status("finished" if trainer.run(stop_wanted) else "stopped")
-
-
-@contextmanager
-def _turn(queue: str, check_stop: Callable[[], None]) -> Iterator[None]:
-    lock = FileLock(queue)
-    while not lock.is_locked:
-        check_stop()
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            time.sleep(QUEUE_POLL_S)
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-@contextmanager
-def _recording(folder: RunFolder) -> Iterator[None]:
-    """Copy the trainer's messages to the run's log, and leave the cause of a failure in its status."""
-    logger = logging.getLogger(__package__)
-    handler = logging.FileHandler(folder.log_file, encoding="utf-8")
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-    logger.setLevel(logging.INFO)
-    logger.addHandler(handler)
-    try:
-        yield
-    except Exception as error:
-        expected = isinstance(error, InputError)
-        folder.set_status(Status("failed", str(error) if expected else f"{type(error).__name__}: {error}"))
-        # Straight to the file: whoever catches the error shows it on the screen.
-        trace = None if expected else (type(error), error, error.__traceback__)
-        handler.handle(logging.makeLogRecord({"msg": f"Failed: {error}", "exc_info": trace}))
-        raise
-    finally:
-        logger.removeHandler(handler)
-        handler.close()

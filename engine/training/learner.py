@@ -18,7 +18,7 @@ from engine.training.options import TrainOptions
 from engine.training.pretrained import load_pretrained
 from engine.training.scaled_adam import ScaledAdam
 from engine.training.schedule import Clock, Eden
-from engine.training.world import World
+from engine.world import World
 
 CLIPPING_SCALE = 2.0
 ADAM_BETAS, ADAM_MAX_NORM = (0.9, 0.98), 5.0

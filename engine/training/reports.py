@@ -1,21 +1,9 @@
 """What a training run tells those who watch it."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from engine.corpus import SetAside
-
-
-@dataclass(frozen=True)
-class Status:
-    """A stopped, interrupted or failed run can be resumed."""
-
-    state: Literal["queued", "preparing", "running", "stopped", "interrupted", "failed", "finished"]
-    message: str = ""
-
-    @property
-    def is_active(self) -> bool:
-        return self.state in ("queued", "preparing", "running")
 
 
 @dataclass(frozen=True)

@@ -8,17 +8,18 @@ from dataclasses import asdict, dataclass, field
 import torch
 
 from engine.errors import InputError
+from engine.jobs import FORMAT_VERSION, current_format, replacing
 from engine.models.zipformer.checkpoint import export_zipformer
 from engine.training.data_check import TrainingData
 from engine.training.feed import Feed, Step
 from engine.training.learner import Learner
 from engine.training.options import TrainOptions
 from engine.training.reports import Progress
-from engine.training.run_folder import FORMAT_VERSION, RunFolder, current_format, replacing
+from engine.training.run_folder import RunFolder
 from engine.training.schedule import Clock
 from engine.training.validation import summarise, tally
 from engine.training.vocabulary import SENTENCEPIECE_FILE
-from engine.training.world import World
+from engine.world import World
 
 log = logging.getLogger(__name__)
 

@@ -24,8 +24,9 @@ from app.tabs.admin import access, corpora, runs
 from app.tabs.admin.discovery import find_corpora
 from app.tabs.admin.routes import Admin, mount_admin
 from app.workbench import Workbench
+from engine.jobs import Status
 from engine.training.options import TrainOptions
-from engine.training.reports import Progress, Status, Validation
+from engine.training.reports import Progress, Validation
 from engine.training.run_folder import RunFolder
 
 FORM = {"train": "starter/train.jsonl", "valid": "starter/valid.jsonl", "budget": 3, "unit": "updates"}

@@ -18,8 +18,8 @@ import assets
 from app.tabs.admin.access import PASSWORD_VARIABLE
 from app.tabs.admin.routes import Admin, mount_admin
 from app.workbench import Workbench
+from engine.jobs import Status
 from engine.training.options import TrainOptions
-from engine.training.reports import Status
 from engine.training.run_folder import RunFolder
 
 PASSWORD = "correct hörse battery"

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from engine.errors import InputError
-from engine.training.run_folder import RunFolder, replacing
+from engine.jobs import replacing
+from engine.training.run_folder import RunFolder
 
 
 def test_watching_a_run_needs_no_torch():
@@ -15,11 +16,11 @@ def test_watching_a_run_needs_no_torch():
 
 
 def test_a_run_is_alive_only_while_claimed(options, monkeypatch):
-    monkeypatch.setattr("engine.training.run_folder.LOCK_WAIT_S", 0)
+    monkeypatch.setattr("engine.jobs.LOCK_WAIT_S", 0)
     folder = RunFolder(Path(options().out))
     with folder.claim(options()):
         assert (folder.is_alive(), folder.status().state, folder.options()) == (True, "preparing", options())
-        with pytest.raises(InputError, match="already training"), folder.claim(options()):
+        with pytest.raises(InputError, match="already running"), folder.claim(options()):
             pass
         with pytest.raises(InputError, match="stop it first"):
             folder.delete()
@@ -32,7 +33,7 @@ def test_a_folder_of_other_files_is_neither_claimed_nor_deleted(options, tmp_pat
     (tmp_path / "pretrained.pt").write_text("precious")
     with pytest.raises(InputError, match="holds other files"), RunFolder(tmp_path).claim(options()):
         pass
-    with pytest.raises(InputError, match="not a training run"):
+    with pytest.raises(InputError, match="not a run"):
         RunFolder(tmp_path).delete()
     assert [file.name for file in tmp_path.iterdir()] == ["pretrained.pt"]
 

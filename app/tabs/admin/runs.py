@@ -12,8 +12,9 @@ from threading import RLock
 from app.commands.flags import to_flags
 from app.jobs import start_job
 from engine.errors import InputError
+from engine.jobs import Status
 from engine.training.options import TrainOptions
-from engine.training.reports import Progress, Status, Validation
+from engine.training.reports import Progress, Validation
 from engine.training.run_folder import RunFolder
 
 NEW_NAME = re.compile(r"\w([\w .+=-]{0,58}\w)?")

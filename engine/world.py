@@ -1,4 +1,4 @@
-"""The processes that train together: one, or as many as `torchrun` started."""
+"""The processes that work together: one, or as many as `torchrun` started."""
 
 import os
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ class World:
 
     @property
     def is_first(self) -> bool:
-        """The first process alone writes to the run folder."""
+        """The first process alone owns the run folder."""
         return self.rank == 0
 
     def gather(self, value: T) -> list[T]:

@@ -1,0 +1,175 @@
+"""A job is a process that owns a folder. This is what it and its watchers share. Loads without torch.
+
+settings.json    what the job was asked to do
+status.json      the Status
+lock, stop       held while the job's process lives; present once it is asked to stop
+log.txt
+"""
+
+import json
+import logging
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock, Timeout
+
+from engine.errors import InputError
+
+FORMAT_VERSION = 1
+LOCK_WAIT_S = 2.0  # outlasts a watcher, which takes the lock for an instant to see whether it is free
+QUEUE_POLL_S = 0.5
+
+
+class StoppedError(Exception):
+    """The run was asked to stop."""
+
+
+@dataclass(frozen=True)
+class Status:
+    """A stopped, interrupted or failed run can be resumed."""
+
+    state: Literal["queued", "preparing", "running", "stopped", "interrupted", "failed", "finished"]
+    message: str = ""
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in ("queued", "preparing", "running")
+
+
+@dataclass(frozen=True)
+class JobFolder:
+    path: Path
+
+    @property
+    def log_file(self) -> Path:
+        return self.path / "log.txt"
+
+    def is_run(self) -> bool:
+        return (self.path / "status.json").is_file() and (self.path / "settings.json").is_file()
+
+    def is_alive(self) -> bool:
+        """Whether a process owns the run. The system frees the lock however that process ends."""
+        if not self.path.is_dir():
+            return False
+        try:
+            with FileLock(self.path / "lock", blocking=False):
+                return False
+        except Timeout:
+            return True
+
+    def status(self) -> Status:
+        was_alive = self.is_alive()
+        status = Status(**self.read("status.json"))
+        if status.is_active and not was_alive and not self.is_alive():
+            return Status("interrupted", "The process ended without warning.")
+        return status
+
+    def set_status(self, status: Status) -> None:
+        self.write("status.json", asdict(status))
+
+    def request_stop(self) -> None:
+        """Ask the run's process to save its state and end."""
+        if self.is_alive():
+            (self.path / "stop").touch()
+
+    def stop_requested(self) -> bool:
+        return (self.path / "stop").exists()
+
+    def delete(self) -> None:
+        if not self.is_run():
+            raise InputError(f"{self.path} is not a run.")
+        if self.is_alive():
+            raise InputError(f"The run {self.path} is still going; stop it first.")
+        shutil.rmtree(self.path)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Own the folder, which must be new, empty or a run."""
+        self._make()
+        try:
+            held = FileLock(self.path / "lock").acquire(timeout=LOCK_WAIT_S)
+        except Timeout:
+            raise InputError(f"Another process is already running in {self.path}.") from None
+        with held:
+            (self.path / "stop").unlink(missing_ok=True)
+            yield
+
+    @contextmanager
+    def recording(self, logger_name: str) -> Iterator[None]:
+        """Copy a logger's messages to the run's log, and leave the cause of a failure in its status."""
+        logger = logging.getLogger(logger_name)
+        handler = logging.FileHandler(self.log_file, encoding="utf-8")
+        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+        logger.setLevel(logging.INFO)
+        logger.addHandler(handler)
+        try:
+            yield
+        except Exception as error:
+            expected = isinstance(error, InputError)
+            self.set_status(Status("failed", str(error) if expected else f"{type(error).__name__}: {error}"))
+            # Straight to the file: whoever catches the error shows it on the screen.
+            trace = None if expected else (type(error), error, error.__traceback__)
+            handler.handle(logging.makeLogRecord({"msg": f"Failed: {error}", "exc_info": trace}))
+            raise
+        finally:
+            logger.removeHandler(handler)
+            handler.close()
+
+    def read(self, name: str) -> dict[str, Any]:
+        try:
+            return current_format(json.loads((self.path / name).read_bytes()), self.path / name)
+        except (OSError, json.JSONDecodeError) as error:
+            raise InputError(f"{self.path} is not a run: its {name} cannot be read.") from error
+
+    def write(self, name: str, content: dict[str, Any]) -> None:
+        with replacing(self.path / name) as draft:
+            draft.write_text(json.dumps({"format_version": FORMAT_VERSION, **content}, indent=1) + "\n")
+
+    def _make(self) -> None:
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"The folder {self.path} cannot be made: {error.strerror}.") from error
+        if not self.is_run() and {entry.name for entry in self.path.iterdir()} - {"lock", self.log_file.name}:
+            raise InputError(f"The folder {self.path} holds other files; give a new or empty one.")
+
+
+@contextmanager
+def turn(queue: str, check_stop: Callable[[], None]) -> Iterator[None]:
+    """Wait until no other job holds the lock file `queue`."""
+    lock = FileLock(queue)
+    while not lock.is_locked:
+        check_stop()
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            time.sleep(QUEUE_POLL_S)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def current_format(content: dict[str, Any], source: Path) -> dict[str, Any]:
+    """Stored content less its version, which must be the one that this code writes."""
+    if (version := content.pop("format_version", None)) != FORMAT_VERSION:
+        raise InputError(
+            f"{source} has format version {version}, but this Gammascope reads {FORMAT_VERSION}."
+        )
+    return content
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A file to write, which then takes the place of `path` whole: no reader or crash sees half of it."""
+    draft = path.with_name(path.name + ".partial")
+    yield draft
+    with draft.open("rb+") as file:
+        os.fsync(file.fileno())
+    draft.replace(path)
