@@ -5,10 +5,10 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from app.commands import serve, train, transcribe
+from app.commands import evaluate, serve, train, transcribe, tune
 from engine.errors import InputError
 
-COMMANDS = {"serve": serve, "transcribe": transcribe, "train": train}
+COMMANDS = {"serve": serve, "transcribe": transcribe, "evaluate": evaluate, "tune": tune, "train": train}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

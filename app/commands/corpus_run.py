@@ -1,0 +1,116 @@
+"""What `evaluate` and `tune` share: their flags, their run and their output."""
+
+import argparse
+import json
+import os
+import secrets
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from platformdirs import user_data_path
+
+from app.commands.decoding import add_decoding_flags, decoding_options, model_name
+from app.commands.flags import add_flags, from_flags, number_list
+from app.commands.signals import stop_on_signal
+from engine.errors import InputError
+from engine.evaluation.systems import Lineup
+from engine.evaluation.task import Method, Task
+from engine.jobs import FORMAT_VERSION, StoppedError
+
+if TYPE_CHECKING:
+    from engine.evaluation.summary import Summary
+
+DEFAULT_EVALUATIONS = user_data_path("gammascope") / "evaluations"
+
+
+def add_corpus_flags(parser: argparse.ArgumentParser, corrections: str) -> "argparse._ArgumentGroup":
+    """Returns the group of flags that list systems. `corrections` describes the default."""
+    parser.add_argument("corpus", type=Path, metavar="CORPUS", help="a manifest, table, folder or archive")
+    parser.add_argument("--format", choices=("table", "json"), default="table", help="(default: %(default)s)")
+    parser.add_argument(
+        "--out", type=Path, help="the run's folder; the same command resumes a run found there"
+    )
+    parser.add_argument("--confined", action="store_true", help="read no audio outside the folder CORPUS")
+    parser.add_argument("--queue", metavar="FILE", help="take turns with other runs that lock this file")
+    add_flags(parser, Method)
+    add_decoding_flags(parser)
+    # These replace the decoding flags of the same names, which take one value.
+    lists = parser.add_argument_group(
+        "systems", "Every combination of the values is a system.", conflict_handler="resolve"
+    )
+    add_list(lists, "--correction", str, f"of off, paper and guard (default: {corrections})")
+    lists.add_argument(
+        "--layers",
+        dest="layer_sets",
+        action="append",
+        default=[],
+        type=number_list,
+        metavar="N,N",
+        help="one set of layers, counted from 1; repeat the flag for more sets",
+    )
+    for flag, symbol in (("--delta-ms", "δ"), ("--beta", "β"), ("--nu-ms", "ν")):
+        add_list(lists, flag, float, f"values of {symbol}")
+    return lists
+
+
+def add_list(group: "argparse._ArgumentGroup", flag: str, kind: Callable[[str], Any], about: str) -> None:
+    """Its values go to `FLAG_list`."""
+
+    def comma_separated(text: str) -> list[Any]:
+        return [kind(value.strip()) for value in text.split(",")]
+
+    name = flag.removeprefix("--").replace("-", "_") + "_list"
+    group.add_argument(
+        flag, dest=name, action="extend", default=[], type=comma_separated, metavar="A,B", help=about
+    )
+
+
+def make_task(args: argparse.Namespace, tune: bool, **lineup: Any) -> Task:
+    if args.out is None and int(os.environ.get("WORLD_SIZE", "1")) > 1:
+        raise InputError("Under torchrun, give --out: a folder that every process can reach.")
+    lists = {name: getattr(args, f"{name}_list") for name in ("delta_ms", "beta", "nu_ms")}
+    lists |= {"corrections": args.correction_list, "layers": args.layer_sets}
+    return Task(
+        corpus=args.corpus.expanduser(),
+        out=args.out or DEFAULT_EVALUATIONS / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}",
+        model=model_name(args),
+        lineup=Lineup(options=decoding_options(args), **lists, **lineup),
+        method=from_flags(args, Method),
+        tune=tune,
+        exact=args.exact,
+        confined=args.confined,
+        device=args.device,
+        queue=args.queue,
+    )
+
+
+def run_task(task: Task, output_format: str) -> "Summary | None":
+    """Run it, print its results and leave its exports in its folder. None in all processes but the first."""
+    should_stop = stop_on_signal().is_set
+
+    from app.report.downloads import save_exports
+    from app.report.terminal import print_summary, showing_progress
+    from engine.evaluation.folder import EvaluationFolder
+    from engine.evaluation.job import evaluate
+
+    try:
+        with showing_progress() as on_progress:
+            summary = evaluate(task, should_stop, on_progress)
+        if summary is None:
+            return None
+        if output_format == "json":
+            print(json.dumps({"format_version": FORMAT_VERSION, **asdict(summary)}, indent=1))
+        else:
+            print_summary(summary)
+        names = save_exports(EvaluationFolder(task.out))
+    except StoppedError:
+        print(f"Stopped. To resume, repeat the command with --out {task.out}", file=sys.stderr)
+        raise KeyboardInterrupt from None
+    except OSError as error:
+        raise InputError(f"The run in {task.out} cannot go on: {error.strerror or error}.") from error
+    print(f"Saved in {task.out}: {', '.join(names)}", file=sys.stderr)
+    return summary

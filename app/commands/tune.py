@@ -1,0 +1,28 @@
+"""Choose the correction's settings on half of a corpus, and check them on the rest."""
+
+import argparse
+from pathlib import Path
+
+from app.commands.corpus_run import add_corpus_flags, make_task, run_task
+from engine.errors import InputError
+from engine.settings_file import SavedSettings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_corpus_flags(parser, "guard and paper; off is always a candidate")
+    parser.add_argument("--save", type=Path, metavar="FILE", help="also write the chosen settings here")
+
+
+def run(args: argparse.Namespace) -> int:
+    task = make_task(args, tune=True)
+    if task.lineup.options.search not in (None, "attention"):
+        raise InputError(
+            f"Only the attention search is corrected, so {task.lineup.options.search} cannot be tuned."
+        )
+    summary = run_task(task, args.format)
+    if summary and summary.tuned and args.save:
+        try:
+            args.save.write_text(SavedSettings(summary.model, summary.tuned).to_json(), encoding="utf-8")
+        except OSError as error:
+            raise InputError(f"{args.save} cannot be written: {error.strerror}.") from error
+    return 0

@@ -1,0 +1,38 @@
+"""Figures and names as both the terminal and the HTML show them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+NONE = "–"
+FINDINGS = {"better": "better", "worse": "worse", "same": "no difference", "unclear": "too little data"}
+
+
+def percent(rate: float | None) -> str:
+    return NONE if rate is None else f"{rate:.2%}"
+
+
+def points(difference: float) -> str:
+    return f"{100 * difference:+.2f}" if difference else "0.00"
+
+
+def interval(low: float | None, high: float | None) -> str:
+    return "no interval" if low is None or high is None else f"{points(low)} to {points(high)}"
+
+
+def duration(time_s: float | None) -> str:
+    if time_s is None:
+        return NONE
+    if abs(time_s) < 120:
+        return f"{time_s:.1f} s"
+    return f"{time_s / 60:.0f} min" if abs(time_s) < 7200 else f"{time_s / 3600:.1f} h"
+
+
+def tally(counts: Mapping[str, int] | None) -> str:
+    """As in "loop 3, early stop 1"."""
+    ordered = sorted((counts or {}).items(), key=lambda item: -item[1])
+    return ", ".join(f"{name.replace('_', ' ')} {count:,}" for name, count in ordered) or NONE
+
+
+def model_label(model: str) -> str:
+    """A folder goes by its last two parts, as a repository does."""
+    return "/".join(Path(model).parts[-2:]).lstrip("/") or model

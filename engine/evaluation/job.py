@@ -1,0 +1,183 @@
+"""A run from start to end: claim its folder, decode what is not yet there, and summarise."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, dataclass, field
+
+from engine.corpus import Corpus
+from engine.corpus.loading import load_parts, read_ahead
+from engine.errors import InputError
+from engine.evaluation.folder import EvaluationFolder, Progress
+from engine.evaluation.passes import Item, Passes, batches
+from engine.evaluation.results import Result
+from engine.evaluation.selection import corpus_digest, hold_out, model_digest, select, unpack_once
+from engine.evaluation.summary import Summary, summarise
+from engine.evaluation.systems import System
+from engine.evaluation.task import Plan, Task
+from engine.evaluation.tuning import finalists
+from engine.jobs import Status, StoppedError, turn
+from engine.models.loading import choose_device
+from engine.recognizer import Recognizer
+from engine.text.normalizers import normalize
+from engine.world import World, join_world
+
+# Batches never span two shards, so they are the same however many processes share the work.
+SHARD_RECORDINGS = 32
+
+Shard = list[list[int]]  # for each recording, the indices of its utterances
+
+
+def evaluate(
+    task: Task,
+    should_stop: Callable[[], bool] = lambda: False,
+    on_progress: Callable[[Progress], None] = lambda _: None,
+) -> Summary | None:
+    """Run the task, or resume it. Raises `StoppedError` if it is asked to stop first.
+
+    Under `torchrun` every process calls this and must see the same folder, and all but the first get None.
+    """
+    normalize("", task.method.normalizer)  # Refuses an unknown name.
+    folder = EvaluationFolder(task.out)
+
+    def check_stop() -> None:
+        if should_stop() or folder.stop_requested():
+            raise StoppedError
+
+    with join_world(choose_device(task.device)) as world, ExitStack() as held:
+        if world.is_first:
+            held.enter_context(folder.locked())
+            folder.begin(Status("queued"))
+            held.enter_context(folder.recording("engine.evaluation"))
+        crew = _Crew(world, folder)
+        with suppress(StoppedError):
+            crew.together(lambda: _take_turn(task, folder, held, check_stop), first_only=True)
+            corpus = select(task)
+            recognizer = Recognizer.load(task.model, str(world.device), task.exact, lambda *_: check_stop())
+            plan = _plan(task, corpus, recognizer)
+            crew.together(lambda: _adopt(folder, plan), first_only=True)
+            _Worker(crew, plan, corpus, recognizer, check_stop, on_progress).run()
+            return _finish(folder, plan, corpus) if world.is_first else None
+        if world.is_first:
+            folder.set_status(Status("stopped"))
+    raise StoppedError
+
+
+@dataclass(frozen=True)
+class _Crew:
+    """The processes that share a run."""
+
+    world: World
+    folder: EvaluationFolder
+
+    def together(self, step: Callable[[], None], first_only: bool = False) -> None:
+        """Take a step, and wait for the other processes. If any was stopped in it, all stop."""
+        stopped = True
+        with suppress(StoppedError):
+            if self.world.is_first or not first_only:
+                step()
+            stopped = False
+        if any(self.world.gather(stopped)):
+            raise StoppedError
+
+
+def _take_turn(task: Task, folder: EvaluationFolder, held: ExitStack, check_stop: Callable[[], None]) -> None:
+    if task.queue:
+        held.enter_context(turn(task.queue, check_stop))
+    folder.set_status(Status("preparing"))
+    unpack_once(task)
+
+
+def _plan(task: Task, corpus: Corpus, recognizer: Recognizer) -> Plan:
+    return Plan(
+        corpus=task.corpus.resolve().name,
+        corpus_digest=corpus_digest(corpus.utterances),
+        model=task.model,
+        model_digest=model_digest(recognizer.model),
+        systems=task.lineup.candidates(recognizer) if task.tune else task.lineup.systems(recognizer),
+        method=task.method,
+        tune=task.tune,
+        exact=task.exact,
+    )
+
+
+def _adopt(folder: EvaluationFolder, plan: Plan) -> None:
+    folder.adopt(plan)
+    folder.set_status(Status("running"))
+
+
+def _finish(folder: EvaluationFolder, plan: Plan, corpus: Corpus) -> Summary:
+    if missing := len(corpus.utterances) - len(folder.places()):
+        raise InputError(f"{missing:,} results are not in the run's folder, which every process must share.")
+    summary = summarise(folder, plan, corpus.set_aside)
+    folder.write("summary.json", asdict(summary))
+    folder.set_status(Status("finished"))
+    return summary
+
+
+@dataclass
+class _Worker:
+    """One process's share of the decoding."""
+
+    crew: _Crew
+    plan: Plan
+    corpus: Corpus
+    recognizer: Recognizer
+    check_stop: Callable[[], None]
+    on_progress: Callable[[Progress], None]
+    total: int = 0
+    left: int = 0
+    held_out: set[int] = field(default_factory=set)
+
+    def run(self) -> None:
+        """Tuning tries every candidate on one half, and only its choice on the other."""
+        folder, everything = self.crew.folder, range(len(self.corpus.utterances))
+        if self.plan.tune:
+            self.held_out = hold_out(self.corpus.utterances, self.plan.method.seed)
+        done = set(folder.places())
+        main = self._shards([index for index in everything if index not in self.held_out], done)
+        rest = self._shards(sorted(self.held_out), done)
+        self._report(None)
+        self.crew.together(lambda: self._decode(main, self.plan.systems))
+        if self.plan.tune:
+            chosen = finalists(folder.results(), self.plan.systems) if self.crew.world.is_first else []
+            chosen = self.crew.world.gather(chosen)[0]
+            self.crew.together(lambda: self._decode(rest, chosen))
+
+    def _shards(self, indices: Sequence[int], done: set[int]) -> list[Shard]:
+        """This process's, less what is done. Counts them towards its progress."""
+        groups: dict[object, list[int]] = {}
+        for index in indices:
+            utterance = self.corpus.utterances[index]
+            groups.setdefault((utterance.audio, utterance.channel), []).append(index)
+        recordings, world = list(groups.values()), self.crew.world
+        shards = []
+        for first in range(0, len(recordings), SHARD_RECORDINGS)[world.rank :: world.size]:
+            whole = recordings[first : first + SHARD_RECORDINGS]
+            shards.append([left for parts in whole if (left := [i for i in parts if i not in done])])
+            self.total += sum(map(len, whole))
+            self.left += sum(map(len, shards[-1]))
+        return shards
+
+    def _decode(self, shards: Sequence[Shard], systems: Sequence[System]) -> None:
+        passes = Passes(self.recognizer, systems, self.plan.method.normalizer, self.check_stop)
+        began, left_then = time.monotonic(), self.left
+        for shard in shards:
+            for batch in batches(self._load(shard)):
+                self.check_stop()
+                self.crew.folder.append(self.crew.world.rank, passes.run(batch))
+                self.left -= len(batch)
+                self._report((time.monotonic() - began) / (left_then - self.left) * self.left)
+
+    def _load(self, shard: Shard) -> Iterator[Item]:
+        utterances = self.corpus.utterances
+        loads = read_ahead(load_parts, ([utterances[index] for index in parts] for parts in shard))
+        for parts, loaded in zip(shard, loads, strict=True):
+            blanks = (Result.blank(index, utterances[index], index in self.held_out) for index in parts)
+            yield from zip(blanks, loaded, strict=True)
+
+    def _report(self, remaining_s: float | None) -> None:
+        folder, world = self.crew.folder, self.crew.world
+        folder.set_progress(world.rank, Progress(self.total - self.left, self.total, remaining_s))
+        if world.is_first:
+            self.on_progress(folder.progress())

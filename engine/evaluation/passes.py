@@ -1,0 +1,97 @@
+"""Decode utterances under every system, encoding each once."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+import torch
+
+from engine.audio import Audio
+from engine.corpus import SetAside, Utterance
+from engine.corpus.loading import Loaded
+from engine.evaluation.results import Marks, Outcome, Result
+from engine.evaluation.systems import System, baseline
+from engine.options import Options
+from engine.recognizer import Recognizer
+from engine.recording import Recording
+from engine.transcript import Transcript
+
+BATCH_UTTERANCES = 64
+BATCH_S = 240  # A batch's encoder output is held until every system has decoded it.
+
+Item = tuple[Result, Loaded]  # a blank result, and the audio to fill it from
+
+
+def batches(items: Iterable[Item]) -> Iterator[list[Item]]:
+    batch: list[Item] = []
+    held_s = 0.0
+    for item in items:
+        batch.append(item)
+        held_s += 0 if isinstance(item[1], SetAside) else item[1][1].duration_s
+        if len(batch) == BATCH_UTTERANCES or held_s >= BATCH_S:
+            yield batch
+            batch, held_s = [], 0.0
+    if batch:
+        yield batch
+
+
+@dataclass(frozen=True)
+class Passes:
+    recognizer: Recognizer
+    systems: Sequence[System]
+    normalizer: str
+    check_stop: Callable[[], None]
+
+    def run(self, batch: Sequence[Item]) -> list[Result]:
+        failed = [replace(blank, failure=each.reason) for blank, each in batch if isinstance(each, SetAside)]
+        heard = [(blank, *each) for blank, each in batch if not isinstance(each, SetAside)]
+        heard.sort(key=lambda item: item[2].duration_s)  # Neighbours are decoded together, with less padding.
+        recordings, encode_s = self._encode([audio for _, _, audio in heard])
+        # Off goes first, so that the guard starts from its decode and is timed for the rest alone.
+        ordered = (system.options for system in (baseline(self.systems), *self.systems))
+        decodes = {
+            options: self._decode(recordings, options) for options in dict.fromkeys(ordered) if options
+        }
+        results = []
+        for place, (blank, utterance, audio) in enumerate(heard):
+            own = {options: (each[place], time_s / len(heard)) for options, (each, time_s) in decodes.items()}
+            done = replace(blank, duration_s=audio.duration_s, encode_s=encode_s / len(heard))
+            results.append(replace(done, outcomes=self._outcomes(utterance, own), notes=list(audio.notes)))
+        return [*failed, *results]
+
+    @torch.inference_mode()
+    def _encode(self, audios: Sequence[Audio]) -> tuple[list[Recording], float]:
+        began, model = time.perf_counter(), self.recognizer.model
+        recordings = [self.recognizer.prepare(audio) for audio in audios]
+        for window in (window for each in recordings for window in each.windows if window.audible):
+            self.check_stop()
+            window.encode(model)
+        if model.device.type == "cuda":
+            torch.cuda.synchronize(model.device)
+        return recordings, time.perf_counter() - began
+
+    def _decode(self, recordings: list[Recording], options: Options) -> tuple[list[Transcript], float]:
+        began = time.perf_counter()
+        transcripts = self.recognizer.transcribe(recordings, options, lambda _: self.check_stop())
+        return transcripts, time.perf_counter() - began
+
+    def _outcomes(
+        self, utterance: Utterance, decodes: dict[Options, tuple[Transcript, float]]
+    ) -> dict[str, Outcome]:
+        # The stated language and not the detected one, so that every system meets the same reference.
+        language = next(iter(decodes)).language
+        mark = cache(partial(self._mark, utterance.text, language))  # Most systems agree on most files.
+        outcomes = {}
+        for system in self.systems:
+            if system.options is None:
+                text = utterance.columns.get(system.name, "")
+                outcomes[system.name] = Outcome(text, mark(text))
+            else:
+                heard, time_s = decodes[system.options]
+                faults, firings = list(heard.faults), dict(heard.firings)
+                outcomes[system.name] = Outcome(heard.text, mark(heard.text), faults, firings, time_s)
+        return outcomes
+
+    def _mark(self, reference: str | None, language: str | None, text: str) -> Marks | None:
+        return None if reference is None else Marks.of(reference, text, self.normalizer, language)

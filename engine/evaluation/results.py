@@ -1,0 +1,94 @@
+"""What each system made of one utterance."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from rapidfuzz.distance import Levenshtein
+
+from engine.analysis.scoring import Score, align, score
+from engine.corpus import Utterance
+from engine.correction.faults import Fault
+
+RUN_LENGTH = 3  # the fewest deletions or insertions in a row that count as a run
+
+
+@dataclass(frozen=True)
+class Marks:
+    """One transcript against its reference."""
+
+    score: Score
+    raw: Score
+    character_errors: int
+    reference_characters: int
+    deletion_runs: list[int]  # their lengths
+    insertion_runs: list[int]
+
+    @classmethod
+    def of(cls, reference: str, text: str, normalizer: str, language: str | None) -> Self:
+        alignment = align(reference, text, normalizer, language)
+        said, heard = "".join(alignment.reference.units), "".join(alignment.hypothesis.units)
+
+        def runs(kind: str) -> list[int]:
+            lengths = (
+                len(edit.reference or edit.hypothesis) for edit in alignment.edits if edit.kind == kind
+            )
+            return [length for length in lengths if length >= RUN_LENGTH]
+
+        raw = score(reference, text, "none")
+        distance = Levenshtein.distance(said, heard)
+        return cls(alignment.score, raw, distance, len(said), runs("delete"), runs("insert"))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    text: str
+    marks: Marks | None  # None with no reference
+    faults: list[Fault] = field(default_factory=list)
+    firings: dict[str, int] = field(default_factory=dict)
+    decode_s: float = 0.0  # its share of its batch's time
+
+    def lost_s(self, repaired_too: bool = False) -> float:
+        faults = (fault for fault in self.faults if repaired_too or not fault.repaired)
+        return round(sum(f.end_s - f.start_s for f in faults if f.kind in ("skip", "early_stop")), 3)
+
+    def loops(self, repaired_too: bool = False) -> int:
+        return sum(fault.kind == "loop" and (repaired_too or not fault.repaired) for fault in self.faults)
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> Self:
+        if marks := saved["marks"]:
+            marks = Marks(**marks | {name: Score(**marks[name]) for name in ("score", "raw")})
+        return cls(**saved | {"marks": marks, "faults": [Fault(**fault) for fault in saved["faults"]]})
+
+
+@dataclass(frozen=True)
+class Result:
+    """One utterance: its outcomes by system, or the reason that it has none."""
+
+    index: int  # its place in the corpus
+    name: str
+    origin: str
+    audio: str
+    start_s: float
+    end_s: float | None
+    channel: int | None
+    speaker: str | None
+    reference: str | None
+    held_out: bool = False
+    duration_s: float = 0.0
+    encode_s: float = 0.0
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)  # on how its audio was read
+    failure: str | None = None
+
+    @classmethod
+    def blank(cls, index: int, utterance: Utterance, held_out: bool) -> Self:
+        place = str(utterance.audio), utterance.start_s, utterance.end_s, utterance.channel
+        return cls(
+            index, utterance.name, utterance.origin, *place, utterance.speaker, utterance.text, held_out
+        )
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> Self:
+        outcomes = {name: Outcome.from_dict(each) for name, each in saved["outcomes"].items()}
+        return cls(**saved | {"outcomes": outcomes})

@@ -1,0 +1,88 @@
+"""Which utterances a run uses, and how it recognises them and its model when it resumes."""
+
+import hashlib
+import random
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from engine.corpus import Corpus, SetAside, Utterance, read_corpus
+from engine.corpus.archives import is_archive, unpack
+from engine.errors import InputError
+from engine.evaluation.task import Task
+
+
+def unpack_once(task: Task) -> None:
+    """An archive goes into the run's folder, whole or not at all."""
+    target, draft = task.out / "corpus", task.out / "corpus.partial"
+    if _is_packed(task) and not target.exists():
+        shutil.rmtree(draft, ignore_errors=True)
+        unpack(task.corpus, draft)
+        draft.rename(target)
+
+
+def select(task: Task) -> Corpus:
+    path = task.out / "corpus" if _is_packed(task) else task.corpus
+    corpus = read_corpus(path, task.lineup.columns, confined=task.confined or _is_packed(task))
+    if task.tune:
+        corpus = _transcribed(corpus)
+    utterances, sample = corpus.utterances, task.method.sample
+    if sample is None or sample >= len(utterances):
+        return corpus
+    drawn = sorted(random.Random(task.method.seed).sample(range(len(utterances)), sample))
+    return replace(corpus, utterances=[utterances[index] for index in drawn])
+
+
+def hold_out(utterances: Sequence[Utterance], seed: int) -> set[int]:
+    """The indices of about half of the utterances, by whole speakers, or else by whole recordings."""
+    by_speaker = len({each.speaker for each in utterances} - {None}) > 1
+    groups: dict[object, list[int]] = {}
+    for index, each in enumerate(utterances):
+        groups.setdefault((by_speaker and each.speaker) or each.audio, []).append(index)
+    if len(groups) < 2:
+        raise InputError("Tuning needs at least two recordings: some to choose on, and others to check on.")
+    shuffled = random.Random(seed).sample(list(groups.values()), len(groups))
+    halves: tuple[list[int], list[int]] = [], []
+    for group in shuffled:
+        min(halves, key=len).extend(group)
+    return set(halves[1])
+
+
+def corpus_digest(utterances: Sequence[Utterance]) -> str:
+    """Of the rows and the sizes of their files, so that a corpus may move but not change."""
+    digest = hashlib.sha256()
+    for each in utterances:
+        said = each.text, each.speaker, each.start_s, each.end_s, each.channel, sorted(each.columns.items())
+        digest.update(ascii((each.audio.name, _size_bytes(each.audio), said)).encode())
+    return digest.hexdigest()
+
+
+def model_digest(model: nn.Module) -> str:
+    """Of a few values of each weight, as coarse as any device holds them. A run's folder may train on."""
+    digest = hashlib.sha256()
+    for weight in model.parameters():
+        digest.update(str(weight.detach().flatten()[:64].to(torch.bfloat16).tolist()).encode())
+    return digest.hexdigest()
+
+
+def _is_packed(task: Task) -> bool:
+    return is_archive(task.corpus) and task.corpus.is_file()
+
+
+def _transcribed(corpus: Corpus) -> Corpus:
+    kept = [each for each in corpus.utterances if each.text is not None]
+    if not kept:
+        raise InputError("Tuning needs reference transcripts, and this corpus has none.")
+    left = [SetAside(each.origin, "It has no reference.") for each in corpus.utterances if each.text is None]
+    return Corpus(kept, [*corpus.set_aside, *left])
+
+
+def _size_bytes(path: Path) -> int | None:
+    with suppress(OSError, ValueError):
+        return path.stat().st_size
+    return None

@@ -1,0 +1,53 @@
+"""What a run is asked to do, and what that comes to once its corpus and model are open."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from engine.evaluation.systems import Lineup, System
+from engine.models.names import DEFAULT_MODEL
+from engine.options import Options
+from engine.settings import Settings, setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method(Settings):
+    normalizer: str = setting("standard", "how texts are made comparable: standard, whisper or none")
+    sample: int | None = setting(None, "use only this many utterances, drawn at random", low=1)
+    seed: int = setting(0, "for the sample, the held-out speakers and the bootstrap", low=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    corpus: Path
+    out: Path  # the run's folder; the same task resumes a run found there
+    model: str = DEFAULT_MODEL
+    lineup: Lineup = field(default_factory=Lineup)
+    method: Method = field(default_factory=Method)
+    tune: bool = False
+    exact: bool = False
+    confined: bool = False  # the corpus is a folder of uploads, and may name no audio outside it
+    device: str | None = None
+    queue: str | None = None  # a lock file; runs that share it take turns
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Results are resumed only under an equal plan."""
+
+    corpus: str  # its name alone, since reports are shared
+    corpus_digest: str
+    model: str
+    model_digest: str
+    systems: list[System]
+    method: Method
+    tune: bool
+    exact: bool
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> Self:
+        systems = [
+            System(each["name"], each["options"] and Options.from_dict(each["options"]))
+            for each in saved["systems"]
+        ]
+        return cls(**saved | {"systems": systems, "method": Method.from_dict(saved["method"])})

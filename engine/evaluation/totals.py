@@ -1,0 +1,106 @@
+"""One system's results, added up one utterance at a time."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from engine.analysis.scoring import Score
+from engine.evaluation.bootstrap import Change
+from engine.evaluation.results import Outcome
+from engine.evaluation.systems import System
+from engine.options import Options
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Deletions, or insertions, that come several in a row."""
+
+    count: int = 0
+    words: int = 0
+    longest: int = 0
+
+    def plus(self, lengths: list[int]) -> "Runs":
+        return Runs(self.count + len(lengths), self.words + sum(lengths), max([self.longest, *lengths]))
+
+
+@dataclass(frozen=True)
+class SystemSummary:
+    """Rates are fractions, and None with no references. "Words" are the scored units."""
+
+    name: str
+    wer: float | None
+    substitutions: int
+    deletions: int
+    insertions: int
+    reference_words: int
+    raw_wer: float | None
+    cer: float | None
+    deletion_runs: Runs
+    insertion_runs: Runs
+    change: Change | None  # against the baseline
+    faults: dict[str, int] | None  # those left, by kind; None where none are looked for
+    repaired: int
+    lost_s: float
+    firings: dict[str, int]
+    decode_s: float | None  # without the encoder, which all systems share
+    added_s: float | None  # by the correction
+    options: Options | None
+
+
+@dataclass
+class Totals:
+    system: System
+    score: Score
+    raw: Score = field(default_factory=lambda: Score("none"))
+    character_errors: int = 0
+    characters: int = 0
+    deletion_runs: Runs = field(default_factory=Runs)
+    insertion_runs: Runs = field(default_factory=Runs)
+    errors: list[int] = field(default_factory=list)  # of each file that has a reference
+    faults: Counter[str] = field(default_factory=Counter)
+    repaired: int = 0
+    lost_s: float = 0.0
+    firings: Counter[str] = field(default_factory=Counter)
+    decode_s: float = 0.0
+
+    def add(self, outcome: Outcome) -> None:
+        self.faults.update(fault.kind for fault in outcome.faults if not fault.repaired)
+        self.repaired += sum(fault.repaired for fault in outcome.faults)
+        self.lost_s += outcome.lost_s()
+        self.firings.update(outcome.firings)
+        self.decode_s += outcome.decode_s
+        if marks := outcome.marks:
+            self.score += marks.score
+            self.raw += marks.raw
+            self.character_errors += marks.character_errors
+            self.characters += marks.reference_characters
+            self.deletion_runs = self.deletion_runs.plus(marks.deletion_runs)
+            self.insertion_runs = self.insertion_runs.plus(marks.insertion_runs)
+            self.errors.append(marks.score.errors)
+
+    def summary(self, baseline: "Totals", change: Change | None) -> SystemSummary:
+        system, score, scored = self.system, self.score, bool(self.errors)
+        decode_s, added_s = self.decode_s, None
+        if system.options and system.corrects and baseline.system.attends and not baseline.system.corrects:
+            if system.options.correction == "guard":  # It started from the baseline's decode.
+                decode_s += baseline.decode_s
+            added_s = decode_s - baseline.decode_s
+        return SystemSummary(
+            name=system.name,
+            wer=score.rate if scored else None,
+            substitutions=score.substitutions,
+            deletions=score.deletions,
+            insertions=score.insertions,
+            reference_words=score.reference_length,
+            raw_wer=self.raw.rate if scored else None,
+            cer=self.character_errors / max(1, self.characters) if scored else None,
+            deletion_runs=self.deletion_runs,
+            insertion_runs=self.insertion_runs,
+            change=change,
+            faults=dict(self.faults) if system.attends else None,
+            repaired=self.repaired,
+            lost_s=round(self.lost_s, 3),
+            firings=dict(self.firings),
+            decode_s=decode_s if system.options else None,
+            added_s=added_s,
+            options=system.options,
+        )

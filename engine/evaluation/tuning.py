@@ -1,0 +1,51 @@
+"""Choose among candidates on the half of a corpus that is not held out."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from engine.analysis.scoring import Score
+from engine.errors import InputError
+from engine.evaluation.results import Result
+from engine.evaluation.systems import System
+from engine.options import Options
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str
+    options: Options | None
+    errors: int
+    wer: float
+
+
+@dataclass(frozen=True)
+class Sweep:
+    num_files: int
+    trials: list[Trial]  # off first
+
+    @property
+    def best(self) -> Trial:
+        """A tie goes to the earlier, so off wins unless it is beaten."""
+        return min(self.trials, key=lambda trial: trial.errors)
+
+
+def sweep(results: Iterable[Result], candidates: Sequence[System]) -> Sweep:
+    scores: dict[str, Score] = {}
+    num_files = 0
+    for result in results:
+        if result.held_out or result.failure:
+            continue
+        num_files += 1
+        for name, outcome in result.outcomes.items():
+            if outcome.marks:
+                scores[name] = scores[name] + outcome.marks.score if name in scores else outcome.marks.score
+    if not num_files:
+        raise InputError("None of the recordings to choose on could be read; evaluate the corpus to see why.")
+    trials = [Trial(c.name, c.options, scores[c.name].errors, scores[c.name].rate) for c in candidates]
+    return Sweep(num_files, trials)
+
+
+def finalists(results: Iterable[Result], candidates: Sequence[System]) -> list[System]:
+    """Off, and the best candidate if that is another."""
+    best = sweep(results, candidates).best.name
+    return [system for system in candidates if system.name in (candidates[0].name, best)]

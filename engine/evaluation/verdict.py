@@ -1,0 +1,48 @@
+"""What to do, in plain words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from engine.evaluation.bootstrap import LEVEL, MIN_GROUPS, Change, Finding
+from engine.evaluation.systems import OFF
+from engine.evaluation.totals import SystemSummary
+
+RATE_NAMES = {"word": "WER", "character": "CER", "mixed": "MER"}
+_PREFERENCE: tuple[Finding, ...] = ("better", "unclear", "same", "worse")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    finding: Finding
+    system: str | None  # the one that it weighs against the baseline
+    headline: str
+    detail: str
+
+
+def judge(baseline: SystemSummary, rivals: Sequence[SystemSummary], unit: str, resampled: str) -> Verdict:
+    """On the most promising rival. `resampled` is "speakers" or "recordings"."""
+    if baseline.wer is None:
+        name = rivals[-1].name if rivals else None
+        return Verdict("unclear", name, "No references", "Files are ranked by their faults, and not scored.")
+    rate = f"{RATE_NAMES[unit]} {baseline.wer:.2%}"
+    changes = [(rival, rival.change) for rival in rivals if rival.change]
+    if not changes:
+        return Verdict("same", None, rate, f"There is no other system to compare {baseline.name} with.")
+    rival, change = min(changes, key=lambda pair: (_PREFERENCE.index(pair[1].finding), pair[1].difference))
+    keep = "Leave it off" if baseline.name == OFF else f"Keep {baseline.name}"
+    headline = {"better": f"Use {rival.name}", "unclear": "Too little data to tell"}.get(change.finding, keep)
+    if change.fixed or change.broken:
+        effect = f"{rate} becomes {rival.wer:.2%} with {rival.name}{_interval(change, resampled)}"
+        detail = f"{effect}. Files fixed: {change.fixed:,}; broken: {change.broken:,}."
+    else:
+        detail = f"With {rival.name}, no file has more or fewer errors; {rate} either way."
+    return Verdict(change.finding, rival.name, headline, detail)
+
+
+def _interval(change: Change, resampled: str) -> str:
+    if change.low is None or change.high is None:
+        return f", but an interval needs at least {MIN_GROUPS} {resampled}"
+    text = f" ({LEVEL:.0%} interval {100 * change.low:+.2f} to {100 * change.high:+.2f} points)"
+    if change.finding == "unclear" and (change.high < 0 or change.low > 0):
+        return f"{text}, but fewer than {MIN_GROUPS} {resampled} changed"
+    return text
