@@ -6,6 +6,8 @@ import gradio as gr
 
 from app import limits
 from app.tabs.admin.tab import add_admin_tab
+from app.tabs.corpus.jobs import Jobs
+from app.tabs.corpus.tab import CorpusTab
 from app.tabs.inspect.tab import InspectTab
 from app.workbench import Workbench
 
@@ -24,7 +26,7 @@ THEME = gr.themes.Base(
 BRAND = "<h1><b>γ</b>Gammascope</h1><p>Where the decoder skips or repeats speech, and its repair</p>"
 
 
-def build_page(bench: Workbench, with_admin: bool = False) -> gr.Blocks:
+def build_page(bench: Workbench, jobs: Jobs, with_admin: bool = False) -> gr.Blocks:
     with gr.Blocks(
         title="Gammascope", analytics_enabled=False, fill_width=True, delete_cache=(600, limits.KEEP_S)
     ) as page:
@@ -32,6 +34,8 @@ def build_page(bench: Workbench, with_admin: bool = False) -> gr.Blocks:
         with gr.Tabs(elem_id="tabs") as tabs:
             with gr.Tab("Inspect", id=InspectTab.ID):
                 inspect = InspectTab(bench, page, tabs)
+            with gr.Tab("Corpus", id=CorpusTab.ID):
+                CorpusTab(bench, jobs, inspect)
             if with_admin:
                 with gr.Tab("Admin", id="admin"):
                     add_admin_tab(bench, inspect)

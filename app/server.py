@@ -14,11 +14,16 @@ from fastapi.staticfiles import StaticFiles
 from gradio import processing_utils, routes
 
 from app import limits
+from app.folders import DEFAULT_RUNS
 from app.page import STATIC, THEME, build_page
 from app.tabs.admin.routes import Admin, mount_admin
+from app.tabs.corpus.jobs import Jobs
+from app.tabs.corpus.routes import corpus_routes
 from app.tabs.inspect.routes import visitor_routes
 from app.workbench import Workbench
 from engine.errors import InputError
+
+STYLES = ("screen", "result", "corpus", "admin")
 
 
 def create_app(bench: Workbench, admin: Admin | None = None) -> FastAPI:
@@ -28,17 +33,19 @@ def create_app(bench: Workbench, admin: Admin | None = None) -> FastAPI:
     os.environ.setdefault("GRADIO_ANALYTICS_CACHE_FREQUENCY", str(sys.maxsize))
     app = FastAPI(openapi_url=None)  # The generated API pages load their scripts from a CDN.
     app.include_router(visitor_routes(bench))
+    jobs = Jobs((admin.runs if admin else DEFAULT_RUNS) / ".corpus-jobs", bench.device)
+    app.include_router(corpus_routes(jobs))
     app.get("/gammascope/plotly.js")(_plotly_script)
     app.mount("/gammascope", StaticFiles(directory=STATIC))
     if admin:
         mount_admin(app, admin, bench)
     return gr.mount_gradio_app(
         app,
-        build_page(bench, with_admin=admin is not None),
+        build_page(bench, jobs, with_admin=admin is not None),
         "/",
         theme=THEME,
         css_paths=[STATIC / "page.css"],
-        head="".join(f'<link rel="stylesheet" href="gammascope/{name}.css">' for name in ("screen", "admin")),
+        head="".join(f'<link rel="stylesheet" href="gammascope/{name}.css">' for name in STYLES),
         favicon_path=str(STATIC / "icon.svg"),
         max_file_size=limits.UPLOAD_BYTES,
         footer_links=[],

@@ -1,0 +1,90 @@
+// The Corpus tab's screen: a visitor's jobs and the chosen one's results. tabs/corpus/routes.py is the other end.
+const POLL_MS = 1000;
+const AT_REST = ["empty", "finished", "stopped", "interrupted", "failed"];
+const IDLE_POLLS = 5; // While the chosen job is at rest, only every so many polls ask.
+
+export function mount(element, trigger) {
+  new Screen(element.querySelector("#corpus-screen"), trigger);
+}
+
+class Screen {
+  chosen = "";
+  resultOf = null;
+  ticket = 0;
+
+  constructor(root, trigger) {
+    Object.assign(this, { root, trigger, error: root.querySelector("#corpus-error") });
+    root.addEventListener("click", ({ target }) => this.click(target));
+    window.addEventListener("gammascope:job", () => this.choose(""));
+    this.poll(0);
+  }
+
+  async poll(count) {
+    const due = !AT_REST.includes(this.root.dataset.state) || count % IDLE_POLLS === 0;
+    if (due && this.root.offsetParent && !document.hidden) await this.attempt(() => this.refresh());
+    setTimeout(() => this.poll(count + 1), POLL_MS);
+  }
+
+  click(target) {
+    const { job, action } = target.closest("button")?.dataset ?? {};
+    const row = target.closest("[data-index]");
+    if (job) this.choose(job);
+    else if (action) this.act(action);
+    else if (row && getSelection().isCollapsed) {
+      const { ranking } = row.closest("[data-ranking]").dataset;
+      this.trigger("select", { job: this.resultOf, index: Number(row.dataset.index), ranking });
+    }
+  }
+
+  choose(job) {
+    this.chosen = job;
+    return this.attempt(() => this.refresh());
+  }
+
+  async act(action) {
+    if (action === "delete" && !confirm("Delete this job, with its upload and its results?")) return;
+    const job = this.chosen;
+    await this.attempt(async () => {
+      await ask(`jobs/${job}/${action}`, { method: "POST" });
+      await this.refresh();
+    });
+  }
+
+  async refresh() {
+    const ticket = ++this.ticket;
+    const { id, state, list, heading } = await (await ask(`jobs?chosen=${this.chosen}`)).json();
+    const wanted = state === "finished" ? id : null;
+    const result = wanted && wanted !== this.resultOf ? await (await ask(`jobs/${id}/result`)).text() : "";
+    if (ticket !== this.ticket) return; // The visitor has chosen another job meanwhile.
+    if (wanted !== this.resultOf) this.fill("result", result);
+    this.fill("list", list.trim());
+    this.fill("heading", heading);
+    Object.assign(this, { chosen: id ?? "", resultOf: wanted });
+    this.root.dataset.state = state ?? "empty";
+  }
+
+  async attempt(work) {
+    try {
+      await work();
+      this.error.textContent = "";
+    } catch ({ message }) {
+      this.error.textContent = message;
+    }
+  }
+
+  // Leaves an unchanged slot alone, and keeps the keyboard's place in one that changes.
+  fill(name, html) {
+    const slot = this.root.querySelector(`[data-slot=${name}]`);
+    if (slot.filledWith === html) return;
+    const focused = slot.contains(document.activeElement) && document.activeElement.id;
+    slot.innerHTML = slot.filledWith = html;
+    if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  }
+}
+
+async function ask(path, options) {
+  const response = await fetch(new URL(`corpus/${path}`, document.baseURI), options).catch(() => null);
+  if (response?.ok) return response;
+  const reply = await response?.json().catch(() => null);
+  throw new Error(typeof reply?.detail === "string" ? reply.detail : "The server does not answer.");
+}

@@ -1,0 +1,1 @@
+"""The Corpus tab: start evaluations and tuning runs, follow them, and open their worst files."""

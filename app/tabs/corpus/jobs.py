@@ -1,0 +1,189 @@
+"""Visitors' jobs on disk. A visitor is known by a secret cookie, which outlives the server.
+
+OWNER/ID/job.json        its title and the command that runs or resumes it
+OWNER/ID/upload/         the uploaded corpus
+OWNER/ID/run/            the command's own folder
+OWNER/ID/console.txt
+"""
+
+import hashlib
+import secrets
+import shutil
+import subprocess
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from threading import RLock
+
+from app.jobs import start_job
+from engine.corpus import read_corpus
+from engine.corpus.archives import gather
+from engine.errors import InputError
+from engine.evaluation.folder import EvaluationFolder, Progress
+from engine.jobs import JobFolder, Status
+
+KEEP_DAYS = 7  # after a job was last started
+JOBS_PER_VISITOR = 20
+LIVE_PER_VISITOR = 3
+LIVE_JOBS = 8  # Each one that waits already holds PyTorch in memory.
+SPARE_BYTES = 2**30  # of disk, which uploads leave for results
+
+
+@dataclass(frozen=True)
+class Request:
+    command: str
+    flags: Sequence[str]
+    columns: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Job:
+    """A job as it stood when it was read."""
+
+    path: Path
+    title: str
+    arguments: list[str]
+    created: float
+    state: str  # a Status's, or starting, stopping or finishing
+    message: str
+    progress: Progress
+
+    @property
+    def id(self) -> str:
+        return self.path.name
+
+    @property
+    def folder(self) -> EvaluationFolder:
+        return EvaluationFolder(self.path / "run")
+
+    @property
+    def is_live(self) -> bool:
+        return self.state not in ("finished", "stopped", "interrupted", "failed")
+
+
+class Jobs:
+    """An id from the page is only ever compared with the listing of its owner's folder."""
+
+    def __init__(self, root: Path, device: str | None = None) -> None:
+        self.root, self.device = root.expanduser().resolve(), device
+        # A job takes seconds to import PyTorch, and only then locks its folder. These cover that gap.
+        self._processes: dict[Path, subprocess.Popen[bytes]] = {}
+        self._lock = RLock()
+
+    def of(self, owner: str) -> list[Job]:
+        """Newest first."""
+        return sorted(self._read_all(self._home(owner).glob("*/job.json")), key=lambda job: -job.created)
+
+    def find(self, owner: str, job_id: str) -> Job:
+        for job in self.of(owner):
+            if job.id == job_id:
+                return job
+        raise InputError("There is no such job; it may have expired.")
+
+    def submit(self, owner: str, request: Request, corpus: Path | Sequence[Path]) -> str:
+        """Start a job on a trusted path or on uploaded files, and return its id."""
+        if len(self.of(owner)) >= JOBS_PER_VISITOR:
+            raise InputError(f"You have {JOBS_PER_VISITOR} jobs, which is the limit; delete one first.")
+        self._check_room(owner)
+        path = self._home(owner) / secrets.token_hex(8)
+        try:
+            path.mkdir(parents=True)
+            source = corpus if isinstance(corpus, Path) else self._receive(corpus, path, request.columns)
+            flags = [*request.flags, *(f"--column={column}" for column in request.columns)]
+            flags += [f"--out={path / 'run'}", f"--queue={self.root / 'queue'}"]
+            flags += [] if isinstance(corpus, Path) else ["--confined"]
+            arguments = [request.command, str(source), *flags]
+            with self._lock:
+                self._check_room(owner)
+                JobFolder(path).write(
+                    "job.json", {"title": source.name, "arguments": arguments, "created": time.time()}
+                )
+                self._start(path, arguments)
+        except (InputError, OSError) as error:
+            shutil.rmtree(path, ignore_errors=True)
+            if isinstance(error, OSError):
+                raise InputError(f"The server cannot store this job: {error.strerror}.") from error
+            raise
+        return path.name
+
+    def resume(self, owner: str, job_id: str) -> None:
+        with self._lock:
+            job = self.find(owner, job_id)
+            if job.is_live or job.state == "finished":
+                raise InputError(f"This job is {job.state}, so it cannot be resumed.")
+            self._check_room(owner)
+            self._start(job.path, job.arguments)
+
+    def stop(self, owner: str, job_id: str) -> None:
+        with self._lock:
+            job = self.find(owner, job_id)
+            if job.state == "starting":
+                job.folder.set_status(Status("stopped"))
+                self._processes[job.path].terminate()
+            else:
+                job.folder.request_stop()
+
+    def delete(self, owner: str, job_id: str) -> None:
+        with self._lock:
+            if (job := self.find(owner, job_id)).is_live:
+                raise InputError("This job is still going; cancel it first.")
+            shutil.rmtree(job.path)
+
+    def expire(self) -> None:
+        with self._lock:
+            for path in self.root.glob("*/*"):
+                started = (path / "console.txt" if (path / "console.txt").exists() else path).stat().st_mtime
+                if (
+                    time.time() - started > KEEP_DAYS * 86400
+                    and not EvaluationFolder(path / "run").is_alive()
+                ):
+                    shutil.rmtree(path)
+
+    def _home(self, owner: str) -> Path:
+        """Paths show in messages and process lists, so they must not give the cookie away."""
+        return self.root / hashlib.sha256(owner.encode()).hexdigest()[:32]
+
+    def _check_room(self, owner: str) -> None:
+        if sum(job.is_live for job in self.of(owner)) >= LIVE_PER_VISITOR:
+            raise InputError(f"You have {LIVE_PER_VISITOR} jobs going or waiting; let one finish first.")
+        if sum(job.is_live for job in self._read_all(self.root.glob("*/*/job.json"))) >= LIVE_JOBS:
+            raise InputError(f"The server has {LIVE_JOBS} jobs going or waiting; try again later.")
+
+    def _receive(self, files: Sequence[Path], path: Path, columns: Sequence[str]) -> Path:
+        upload = path / "upload" / (files[0].name if len(files) == 1 else f"{len(files)} files")
+        gather(files, upload)
+        if shutil.disk_usage(upload).free < SPARE_BYTES:
+            raise InputError("The server's disk is too full for this upload.")
+        read_corpus(upload, columns, confined=True)  # Refuses now what the job would refuse after its wait.
+        return upload
+
+    def _start(self, path: Path, arguments: Sequence[str]) -> None:
+        folder = EvaluationFolder(path / "run")
+        with folder.locked():
+            folder.begin(Status("queued"))
+        device = [f"--device={self.device}"] if self.device else []
+        self._processes[path] = start_job([*arguments, *device], path / "console.txt")
+
+    def _read_all(self, descriptions: Iterable[Path]) -> list[Job]:
+        with self._lock:
+            self._processes = {path: each for path, each in self._processes.items() if each.poll() is None}
+            jobs = []
+            for description in descriptions:
+                with suppress(InputError):  # One damaged job must not hide the rest.
+                    jobs.append(self._read(description.parent))
+            return jobs
+
+    def _read(self, path: Path) -> Job:
+        folder, has_process = EvaluationFolder(path / "run"), path in self._processes
+        status = folder.status()
+        state: str = status.state
+        if state == "interrupted" and has_process:
+            state = "starting"
+        elif folder.stop_requested() if status.is_active else has_process:
+            state = "finishing" if state == "finished" else "stopping"
+        message = status.message if state == status.state else ""
+        return Job(
+            path, **JobFolder(path).read("job.json"), state=state, message=message, progress=folder.progress()
+        )

@@ -1,0 +1,103 @@
+"""What the tab's screen fetches: a visitor's jobs, their results and their downloads."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import Literal
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.responses import StreamingResponse
+
+from app.markup import renderer
+from app.report.downloads import encode, exports
+from app.report.pages import result_html
+from app.report.wording import duration
+from app.tabs.corpus.jobs import KEEP_DAYS, Job, Jobs
+from app.tabs.inspect.routes import PRIVATE
+from engine.errors import InputError
+
+COOKIE = "gammascope_visitor"
+COOKIE_S = 365 * 86400
+EXPIRY_EVERY_S = 3600
+
+render = renderer(__package__, duration=duration, grouped="{:,}".format)
+
+
+def owner_of(request: Request) -> str:
+    if not (owner := request.cookies.get(COOKIE)):
+        raise InputError("Allow cookies for this page; one keeps your jobs apart from other visitors'.")
+    return owner
+
+
+def corpus_routes(jobs: Jobs) -> APIRouter:
+    router = APIRouter(prefix="/corpus", lifespan=lambda _: _expiring(jobs))
+
+    def finished(request: Request, job_id: str) -> Job:
+        if (job := jobs.find(owner_of(request), job_id)).state != "finished":
+            raise InputError("This job has not finished.")
+        return job
+
+    @router.get("/jobs")
+    def board(request: Request, response: Response, chosen: str = "") -> dict[str, str | None]:
+        """The list, and the heading of the chosen job or else of the newest."""
+        response.headers.update(PRIVATE)
+        if not (owner := request.cookies.get(COOKIE)):
+            owner, secure = secrets.token_urlsafe(), request.url.scheme == "https"
+            response.set_cookie(COOKIE, owner, COOKIE_S, secure=secure, httponly=True, samesite="lax")
+        own = jobs.of(owner)
+        job = next((each for each in own if each.id == chosen), next(iter(own), None))
+        downloads = exports(job.folder) if job and job.state == "finished" else {}
+        return {
+            "id": job and job.id,
+            "state": job and job.state,
+            "list": render("list", jobs=own, chosen=job, days=KEEP_DAYS),
+            "heading": render("heading", job=job, downloads=downloads) if job else "",
+        }
+
+    @router.get("/jobs/{job_id}/result")
+    def result(request: Request, job_id: str) -> Response:
+        with _refusing():
+            summary = finished(request, job_id).folder.read("summary.json")
+        return Response(encode(result_html(summary, in_page=True)), media_type="text/html", headers=PRIVATE)
+
+    @router.get("/jobs/{job_id}/files/{name}")
+    def download(request: Request, job_id: str, name: str) -> Response:
+        with _refusing():
+            folder = finished(request, job_id).folder
+            if (export := exports(folder).get(name)) is None:
+                raise InputError("This job has no such file.")
+        headers = PRIVATE | {"Content-Disposition": f'attachment; filename="{name}"'}
+        return StreamingResponse(
+            map(encode, export(folder)), media_type="application/octet-stream", headers=headers
+        )
+
+    @router.post("/jobs/{job_id}/{action}")
+    def act(request: Request, job_id: str, action: Literal["stop", "resume", "delete"]) -> None:
+        with _refusing():
+            {"stop": jobs.stop, "resume": jobs.resume, "delete": jobs.delete}[action](
+                owner_of(request), job_id
+            )
+
+    return router
+
+
+@asynccontextmanager
+async def _expiring(jobs: Jobs) -> AsyncIterator[None]:
+    async def sweep() -> None:
+        while True:
+            with suppress(OSError):  # The next round tries again.
+                await asyncio.to_thread(jobs.expire)
+            await asyncio.sleep(EXPIRY_EVERY_S)
+
+    sweeper = asyncio.create_task(sweep())
+    yield
+    sweeper.cancel()
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise HTTPException(400, str(error)) from error
