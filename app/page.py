@@ -5,6 +5,7 @@ from pathlib import Path
 import gradio as gr
 
 from app import limits
+from app.tabs.admin.routes import Admin
 from app.tabs.admin.tab import add_admin_tab
 from app.tabs.corpus.jobs import Jobs
 from app.tabs.corpus.tab import CorpusTab
@@ -26,7 +27,7 @@ THEME = gr.themes.Base(
 BRAND = "<h1><b>γ</b>Gammascope</h1><p>Where the decoder skips or repeats speech, and its repair</p>"
 
 
-def build_page(bench: Workbench, jobs: Jobs, with_admin: bool = False) -> gr.Blocks:
+def build_page(bench: Workbench, jobs: Jobs, admin: Admin | None) -> gr.Blocks:
     with gr.Blocks(
         title="Gammascope", analytics_enabled=False, fill_width=True, delete_cache=(600, limits.KEEP_S)
     ) as page:
@@ -35,8 +36,8 @@ def build_page(bench: Workbench, jobs: Jobs, with_admin: bool = False) -> gr.Blo
             with gr.Tab("Inspect", id=InspectTab.ID):
                 inspect = InspectTab(bench, page, tabs)
             with gr.Tab("Corpus", id=CorpusTab.ID):
-                CorpusTab(bench, jobs, inspect)
-            if with_admin:
+                corpus = CorpusTab(bench, jobs, inspect)
+            if admin:
                 with gr.Tab("Admin", id="admin"):
-                    add_admin_tab(bench, inspect)
+                    add_admin_tab(admin, inspect, corpus)
     return page.queue(max_size=limits.QUEUED_REQUESTS)

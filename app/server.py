@@ -41,7 +41,7 @@ def create_app(bench: Workbench, admin: Admin | None = None) -> FastAPI:
         mount_admin(app, admin, bench)
     return gr.mount_gradio_app(
         app,
-        build_page(bench, jobs, with_admin=admin is not None),
+        build_page(bench, jobs, admin),
         "/",
         theme=THEME,
         css_paths=[STATIC / "page.css"],

@@ -24,6 +24,7 @@ export class NewRun {
       const { dataset, type } = event.target;
       if (type === "submit" && event.detail > 1) event.preventDefault(); // A double click starts one run.
       if (dataset.action === "check") this.attempt(() => admin.call("check", this.read()));
+      if (dataset.action === "evaluate") this.attempt(() => this.evaluate());
       if (dataset.action === "delete-upload") this.attempt(() => this.deleteUpload());
     });
   }
@@ -66,10 +67,15 @@ export class NewRun {
     this.admin.board.select(name);
   }
 
+  async evaluate() {
+    const { train, valid } = this.read();
+    this.admin.trigger("apply", await this.admin.call("evaluate", { name: valid ?? train }));
+  }
+
   async listCorpora(preferred = []) {
     const { options } = await this.admin.call("corpora");
     this.fields.train.innerHTML = options;
-    this.fields.valid.innerHTML = `<option value="">Choose one</option>${options}`;
+    this.fields.valid.innerHTML = `<option value="">Hold out a sample of training</option>${options}`;
     const corpora = preferred.length ? preferred : [...this.fields.train.options].map(({ value }) => value);
     this.chooseTraining(corpora.find((corpus) => TRAINING.test(corpus)) ?? corpora[0]);
     await this.refresh();

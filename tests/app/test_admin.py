@@ -151,7 +151,7 @@ def test_the_command_on_show_is_the_one_that_starts(desk):
         ({"train": "data/link.jsonl"}, "There is no"),
         ({"train": "data/\0"}, "There is no"),
         ({"train": f"data/{assets.ROOT}/starter/train.jsonl"}, "There is no"),
-        ({"valid": ""}, "validation corpus"),
+        ({"valid": "elsewhere/valid.jsonl"}, "no corpus called"),
         ({"budget": None}, "budget in updates"),
         ({"budget": 0}, "at least 1"),
         ({"budget": 2.5}, "whole number"),
@@ -165,6 +165,11 @@ def test_a_bad_form_starts_nothing(desk, tmp_path, change, cause):
     assert cause in refusal(desk, "start", **FORM | change)
     assert not desk.started
     assert not desk.runs.exists()
+
+
+def test_with_no_validation_corpus_the_trainer_holds_one_out(desk):
+    post(desk, "start", **FORM | {"valid": ""})
+    assert RunFolder(desk.runs / "tiny-1").options().valid is None
 
 
 def test_a_run_is_live_before_its_process_takes_the_lock(desk):

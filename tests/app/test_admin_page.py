@@ -72,7 +72,6 @@ def server(tmp_path):
 
 
 def open_admin(page):
-    page.wait_for_selector("#screen[aria-busy=false]")
     page.get_by_role("tab", name="Admin").click()
     return page
 
@@ -204,7 +203,7 @@ def test_every_admin_endpoint_refuses_a_visitor(server, visit, tmp_path):
         for body in (form, {"name": "old", "update": 1}):
             assert page.evaluate(POST, [path, method, body]) == 401, path
 
-    # The tab has one Gradio event, which opens a checkpoint for whoever holds a link from behind the gate.
+    # The tab's Gradio events hand a checkpoint or corpus to another tab, given a link from behind the gate.
     config = page.request.get(f"{server.url}config").json()
     (tab,) = [each["id"] for each in config["components"] if each["props"].get("elem_id") == "admin-tab"]
     events = [each for each in config["dependencies"] if any(target == tab for target, _ in each["targets"])]
@@ -228,6 +227,9 @@ def test_every_admin_endpoint_refuses_a_visitor(server, visit, tmp_path):
     log_in(page, re.search(r"Admin password: (\S+)", server.printed)[1])
     await_state(page, "old", "stopped")
     assert page.evaluate(POST, ["admin/preview", "POST", form]) == 200
+    press(page, "Open in Corpus")
+    expect(page.get_by_label("On the server")).to_have_value("valid.jsonl")
+    page.get_by_role("tab", name="Admin").click()
     press(page, "Log out")
     expect(page.locator("#login")).to_be_visible()
     assert page.evaluate(POST, ["admin/preview", "POST", form]) == 401

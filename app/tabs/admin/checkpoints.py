@@ -13,11 +13,11 @@ CANDIDATES = 50
 
 
 def checkpoint_opening(run: Run, update: int) -> Opening:
-    """The model saved after this many updates, with a recording that it was not trained on."""
+    """The model saved after this many updates, with a recording from its validation corpus if it has one."""
     if not (run.options and any(each.update == update for each in run.validations)):
         raise InputError(f"The run {run.name} has no checkpoint at update {update}.")
     model = str(_lasting_name(run, update))
-    if example := _example(run.options.valid):
+    if example := _example(run.options.valid or run.options.train):
         return Opening(example.audio, example.text, model)
     return Opening(model=model)
 

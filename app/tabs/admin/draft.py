@@ -46,13 +46,11 @@ class Form(BaseModel):
     def options(self, corpora: Corpora, runs: Runs, device: str | None) -> TrainOptions:
         if unknown := self.settings.keys() - MAIN_SETTINGS.keys() - MORE_SETTINGS.keys():
             raise InputError(f"The form has no setting called {min(unknown)!r}.")
-        if not self.valid:
-            raise InputError("Choose a validation corpus.")
         if self.budget is None:
             raise InputError(f"Give a budget in {self.unit}.")
         options = TrainOptions(
             train=str(corpora.path(self.train)),
-            valid=str(corpora.path(self.valid)),
+            valid=str(corpora.path(self.valid)) if self.valid else None,
             out="",
             device=device,
             queue=runs.queue,
@@ -123,5 +121,5 @@ class Checker:
 
 
 def _subject(options: TrainOptions) -> list[object]:
-    changed = [Path(corpus).stat().st_mtime_ns for corpus in (options.train, options.valid)]
+    changed = [Path(corpus).stat().st_mtime_ns for corpus in (options.train, options.valid) if corpus]
     return [*changed, *(getattr(options, name) for name in CHECK_SETTINGS)]

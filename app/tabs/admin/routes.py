@@ -1,5 +1,6 @@
 """The admin app: every action that the tab can take."""
 
+import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,6 +8,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, FastAPI, Header, Request
 from fastapi.responses import JSONResponse
 
+from app.cache import Cache
 from app.tabs.admin import draft
 from app.tabs.admin.access import Access
 from app.tabs.admin.board import View, board
@@ -23,14 +25,17 @@ from engine.training.options import TrainOptions
 Named = Annotated[str, Body(embed=True)]
 Reply = dict[str, Any]
 
+HANDOVERS, HANDOVER_S = 100, 60
+
 
 @dataclass(frozen=True)
 class Admin:
-    """What the operator decides."""
+    """What the operator decides, and the corpora on their way to the Corpus tab."""
 
     password: str = field(repr=False)
     data_root: Path
     runs: Path
+    handed_over: Cache[str, Path] = field(default_factory=lambda: Cache(HANDOVERS, HANDOVER_S))
 
 
 def mount_admin(server: FastAPI, admin: Admin, bench: Workbench) -> None:
@@ -41,19 +46,24 @@ def mount_admin(server: FastAPI, admin: Admin, bench: Workbench) -> None:
     app = FastAPI(openapi_url=None, exception_handlers={InputError: _explain, OSError: _explain})
     app.add_middleware(access.guard)
     app.post("/logout")(access.log_out)
-    app.include_router(_corpus_routes(corpora, runs))
+    app.include_router(_corpus_routes(corpora, runs, admin.handed_over))
     app.include_router(_form_routes(corpora, runs, bench.device))
     app.include_router(_run_routes(runs, bench))
     server.post("/admin/login")(access.log_in)
     server.mount("/admin", app, name="admin")
 
 
-def _corpus_routes(corpora: Corpora, runs: Runs) -> APIRouter:
+def _corpus_routes(corpora: Corpora, runs: Runs, handed_over: Cache[str, Path]) -> APIRouter:
     router = APIRouter()
 
     @router.post("/corpora")
     def list_corpora() -> Reply:
         return {"options": render("corpora", names=corpora.names(), roots=corpora.roots)}
+
+    @router.post("/evaluate")
+    def hand_over(name: Named) -> Reply:
+        handed_over.get(key := secrets.token_urlsafe(), lambda: corpora.path(name))
+        return {"link": key}
 
     @router.post("/admit-upload")
     def admit(name: Named, size: Annotated[int, Body()]) -> None:
@@ -67,7 +77,7 @@ def _corpus_routes(corpora: Corpora, runs: Runs) -> APIRouter:
     @router.post("/delete-upload")
     def delete_upload(name: Named) -> None:
         live = [(run.name, run.options) for run in runs.all() if run.is_live and run.options]
-        in_use = {Path(corpus): run for run, options in live for corpus in (options.train, options.valid)}
+        in_use = {Path(path): run for run, each in live for path in (each.train, each.valid) if path}
         corpora.delete_upload(name, in_use)
 
     return router
