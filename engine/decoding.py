@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from engine.correction.evidence import Evidence
 from engine.correction.guard import Verdict, is_runaway
@@ -11,6 +10,7 @@ from engine.correction.reading import Reading
 from engine.correction.spike_evidence import SpikeEvidence
 from engine.correction.track import Track
 from engine.correction.voice_evidence import VoiceEvidence
+from engine.lazy import lazy
 from engine.models.speech_model import Encoding, SpeechModel
 from engine.options import Options, to_frames
 from engine.recording import Window
@@ -47,7 +47,7 @@ class Decoding:
             return [self._segment(*each) for each in zip(self.windows, hypotheses, strict=True)]
         return [self._audited_segment(index, verdict) for index, verdict in enumerate(self._verdicts())]
 
-    @cached_property
+    @lazy
     def encodings(self) -> list[Encoding]:
         encodings = []
         for window in self.windows:
@@ -55,11 +55,11 @@ class Decoding:
             encodings.append(window.encode(self.model))
         return encodings
 
-    @cached_property
+    @lazy
     def batch(self) -> Batch:
         return Batch.prepare(self.model, Encoding.stack(self.encodings), self.options.language)
 
-    @cached_property
+    @lazy
     def evidence(self) -> list[Evidence]:
         gather = self._voice_evidence if self.model.ctc is None else self._spike_evidence
         return [gather(index) for index in range(len(self.windows))]

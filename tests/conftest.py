@@ -23,3 +23,25 @@ def whisper_tiny():
 @pytest.fixture(scope="session")
 def whisper_base():
     return engine.Recognizer.load("openai/whisper-base", device="cpu", exact=True)
+
+
+@pytest.fixture(scope="session")
+def whisper_default():
+    """whisper-base as users get it, with every speed-up that this CPU allows."""
+    return engine.Recognizer.load(device="cpu")
+
+
+@pytest.fixture(scope="session")
+def zipformer_digits(data):
+    return engine.Recognizer.load(data / "zipformer" / "digits", device="cpu", exact=True)
+
+
+@pytest.fixture(scope="session")
+def sentences(data):
+    """LibriSpeech utterances by name, as (path, text)."""
+    found = {}
+    for listing in sorted((data / "speech" / "LibriSpeech").rglob("*.trans.txt")):
+        for line in listing.read_text().splitlines():
+            name, text = line.split(" ", 1)
+            found[name] = (listing.with_name(f"{name}.flac"), text)
+    return found

@@ -38,6 +38,8 @@ def run(args: argparse.Namespace) -> int:
             print(result, file=sys.stderr)
             if args.format == "jsonl":
                 print(json.dumps({"audio": path, "error": str(result)}, ensure_ascii=False), flush=True)
+            elif len(args.files) > 1:
+                print(flush=True)  # so that line n is still file n
             continue
         print(FORMATS[args.format](replace(result, name=path)), end="", flush=True)
         faults = () if args.format == "jsonl" else (f"{path}: {fault.describe()}" for fault in result.faults)

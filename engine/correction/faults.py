@@ -47,7 +47,7 @@ class Finding:
     repaired: bool = False
 
     def recurs(self, other: "Finding") -> bool:
-        """Whether the other is the same trouble in the same place. A skip and an early stop both lose speech."""
+        """Whether the other is the same trouble in the same place. Skips and early stops are alike."""
         alike = (self.kind == "loop") == (other.kind == "loop")
         return alike and (
             self.start == other.start or max(self.start, other.start) < min(self.end, other.end)

@@ -30,18 +30,19 @@ def guard(reading: Reading, evidence: Evidence) -> Generator[Repair, Track, Verd
     failed: list[Finding] = []
     while untried := [finding for finding in findings if not any(map(finding.recurs, failed))]:
         finding = min(untried, key=lambda finding: finding.step)
-        bar = evidence.cost(reading) - MIN_GAIN
-        for repair in evidence.repairs(reading, finding)[:budget]:
+        best = reading
+        if finding.kind == "loop" and (not reading.ended or finding.end >= reading.frames[-1]):
+            # Nothing follows this loop, so ending before it is a repair, which a new decode has to beat.
+            best = min(reading, reading.until(finding.step), key=evidence.cost)
+        for repair in evidence.repairs(reading, finding)[:budget] if evidence.audit(best) else ():
             budget -= 1
             candidate = replace(reading, track=(yield repair))
-            if evidence.cost(candidate) < bar:
+            if evidence.cost(candidate) < evidence.cost(best) - MIN_GAIN:
+                best = candidate
                 break
-        else:
-            candidate = reading.until(finding.step)  # The last resort for a loop is to end before it.
-            if finding.kind != "loop" or evidence.cost(candidate) >= bar:
-                failed.append(finding)
-                continue
-        reading, findings = candidate, evidence.audit(candidate)
+        if best is reading:
+            failed.append(finding)
+        reading, findings = best, evidence.audit(best)
 
     repaired = [replace(each, repaired=True) for each in original if not any(map(each.recurs, findings))]
     return Verdict(reading, repaired + findings)

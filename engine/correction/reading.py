@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 from typing import Self
 
 import numpy as np
@@ -54,7 +55,9 @@ class Reading:
     @cached_property
     def frames(self) -> Indices:
         """Where each step was heard. The frames never go back, and one stray peak cannot move them."""
-        return self._for_every_step(_best_path(self._heat))
+        # Tokens written again from one place share one vote, or a long loop would drag the path to it.
+        votes = 1 / self._twins(self.gamma, SPREAD).sum(-1)
+        return self._for_every_step(_best_path(self._heat * votes[self.spoken, None]))
 
     @property
     def sharpness(self) -> float:
@@ -68,9 +71,13 @@ class Reading:
 
     def echoes(self, margin: int) -> NDArray[np.bool_]:
         """Which steps write a token again from the same place. A true repeat is heard somewhere else."""
-        gamma = self.gamma
-        near = (abs(gamma[:, None] - gamma) <= margin) | (abs(self.frames[:, None] - self.frames) <= margin)
-        return np.tril((self.tokens[:, None] == self.tokens) & near, -1).any(-1)
+        return np.tril(self._twins(self.gamma, margin) | self._twins(self.frames, margin), -1).any(-1)
+
+    @cached_property
+    def chants(self) -> list[Indices]:
+        """The steps of each run of one word, three or more long. Decoders lose count of these."""
+        runs = groupby(self.spoken, lambda step: self.pieces[step].strip().lower())
+        return [steps for _, run in runs if len(steps := np.array(list(run))) >= 3]
 
     def until(self, step: int) -> Self:
         """The track as if it had ended at that step."""
@@ -85,13 +92,17 @@ class Reading:
         around = functional.avg_pool1d(focus[None], SPREAD, 1, SPREAD // 2)[0] * SPREAD
         return (around + focus / 8).numpy()[self.spoken]
 
+    def _twins(self, frames: Indices, margin: int) -> NDArray[np.bool_]:
+        """(step, step): the same token, within a margin of the same frame."""
+        return (self.tokens[:, None] == self.tokens) & (abs(frames[:, None] - frames) <= margin)
+
     def _for_every_step(self, frames: Indices) -> Indices:
         """Punctuation takes the frame of the spoken token before it."""
         latest = np.searchsorted(self.spoken, np.arange(len(self.tokens)), side="right")
         return np.concatenate([[0], frames])[latest]
 
 
-def _best_path(heat: NDArray[np.float32]) -> Indices:
+def _best_path(heat: NDArray[np.floating]) -> Indices:
     """The non-decreasing frames (step,) that gather the most heat (step, frame)."""
     gathered = heat.copy()
     for step in range(1, len(gathered)):

@@ -17,7 +17,6 @@ from engine.correction.steering import Course, Repair
 from engine.correction.track import Start
 from engine.correction.voice import Voice
 
-P = lambda k, d: float(os.environ.get(k, d))
 MIN_OBJECTION = 2.0  # in nats: how much less likely CTC must find the decoder's version of a passage
 DECODER_WEIGHT = 0.3  # of its own log-probability in a cost, against 1 for CTC's
 UNSURE_LOG_PROB = -0.1  # per spike

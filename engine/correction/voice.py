@@ -1,7 +1,7 @@
 """Where there is a voice, according to the Silero detector."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from engine.audio import SAMPLE_RATE, Samples
+from engine.lazy import lazy
 
 STEP_S = 512 / SAMPLE_RATE
 PEAK = 0.5  # Audio is scaled to this, since the detector misses quiet recordings.
@@ -20,7 +21,7 @@ class Voice:
 
     samples: Samples
 
-    @cached_property
+    @lazy
     def probability(self) -> Samples:
         """One for every `STEP_S` of audio."""
         gain = PEAK / max(float(np.abs(self.samples).max()), 1e-3)

@@ -13,12 +13,12 @@ from engine.correction.steering import Course, Repair
 from engine.correction.track import Start
 from engine.correction.voice import Voice
 
-P = lambda k, d: float(os.environ.get(k, d))
 TOKEN_S = 0.3  # γ marks where a token starts, so this much of the speech after it is that token's.
 LOST_SECOND_COST = 5.0  # in nats: a repair may be this much less likely for each second that it recovers
 ECHO_COST = 1.0
 RUNAWAY_COST = 1.0
 MIN_ECHOES = 4
+MISSED_BEAT = 1.5  # times the usual distance between the words of a chant
 ROLLBACKS = (1, 4)  # in spoken tokens
 
 # Signs that text is invented.
@@ -93,8 +93,12 @@ class VoiceEvidence:
         return np.concatenate([[0], np.cumsum(self.voice.in_frames(self.num_frames, self.frame_s))])
 
     @property
+    def _token_frames(self) -> int:
+        return round(TOKEN_S / self.frame_s)
+
+    @property
     def _longest_gap(self) -> int:
-        return self.nu + round(TOKEN_S / self.frame_s)
+        return self.nu + self._token_frames
 
     def _speech(self, start: int, end: int) -> int:
         return int(self._speech_before[end] - self._speech_before[start])
@@ -112,15 +116,26 @@ class VoiceEvidence:
         ]
 
     def _loops(self, reading: Reading) -> list[Finding]:
-        runs = np.flatnonzero(np.diff(reading.echoes(self.delta), prepend=False, append=False)).reshape(-1, 2)
+        echoes, overcounts = reading.echoes(self.delta), set()
+        for steps in reading.chants:
+            beats = np.diff(reading.frames[steps])
+            stalled = beats <= self.delta
+            # A word twice in one place is one too many, unless γ also missed a beat and so merely lags.
+            if not stalled.all() and beats.max() < MISSED_BEAT * np.median(beats[~stalled]):
+                overcounts.update(steps[1:][stalled].tolist())
+            echoes[steps[2:]] |= [self._is_pause(frame) for frame in reading.frames[steps[2:]]]
+        runs = np.flatnonzero(np.diff(echoes, prepend=False, append=False)).reshape(-1, 2)
         frames = reading.frames.tolist()
         return [
             Finding(
                 "loop", frames[first - 1], frames[end - 1] + self.delta, first, frontier=frames[first - 1]
             )
             for first, end in runs.tolist()
-            if end - first >= MIN_ECHOES
+            if end - first >= MIN_ECHOES or overcounts.intersection(range(first, end))
         ]
+
+    def _is_pause(self, frame: int) -> bool:
+        return self._speech(frame, min(frame + self._token_frames, self.num_frames)) < self.delta
 
     def _is_silent(self, reading: Reading) -> bool:
         """The detector's doubt alone never removes words: the model must show a sign too."""

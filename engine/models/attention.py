@@ -21,10 +21,10 @@ class Attention(nn.Module):
         self.out = nn.Linear(inner_width, width)
 
     def forward(self, x: Tensor, bias: Tensor) -> Tensor:
-        """Self-attention over x (1, position, width) that keeps no weights. Each key's score gets its bias."""
+        """Self-attention over x (1, position, width), keeping no weights. Each key has a score bias."""
         queries, (keys, values) = self._split(self.query(x)), self.keys_values(x)
         if x.is_cpu and x.dtype == torch.bfloat16:
-            # The fused kernel does not use the CPU's bfloat16 instructions. One head at a time stays in cache.
+            # The fused kernel does not use the CPU's bfloat16 instructions. One head fits in the cache.
             scale = 1 / math.sqrt(keys.shape[-1])
             heads = zip(queries[0], keys[0], values[0], strict=True)
             mixed = [torch.addmm(bias, q, k.T, alpha=scale).softmax(-1) @ v for q, k, v in heads]

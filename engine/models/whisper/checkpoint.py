@@ -127,6 +127,7 @@ def _vocabulary(source: Source) -> tokenizers.Tokenizer:
     ids = _json(source, "vocab.json") | _json(source, "added_tokens.json")
     vocabulary = tokenizers.Tokenizer(tokenizers.models.BPE(ids, merges=[]))
     vocabulary.decoder = tokenizers.decoders.ByteLevel()
+    vocabulary.add_special_tokens([name for name in ids if name.startswith("<|")])
     return vocabulary
 
 

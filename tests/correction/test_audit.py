@@ -1,0 +1,115 @@
+"""Faults found in made-up decodes of ten seconds, and the guard's choices among their repairs."""
+
+import numpy as np
+import pytest
+import torch
+
+from engine.correction.guard import guard
+from engine.correction.reading import Reading
+from engine.correction.track import Track
+from engine.correction.voice import STEP_S, Voice
+from engine.correction.voice_evidence import VoiceEvidence
+from engine.text.symbols import SymbolTable
+
+FRAMES, END, COMMA = 500, 1, 2
+SYMBOLS = SymbolTable(("<blk>", "<sos/eos>", ",", *(f"▁w{number}" for number in range(3, 200))))
+
+
+def evidence(*speech_s, no_speech_probability=0.0):
+    voice = Voice(np.zeros(160_000, "float32"))
+    times = np.arange(313) * STEP_S
+    vars(voice)["probability"] = sum(((a <= times) & (times < b) for a, b in speech_s), np.zeros(313))
+    return VoiceEvidence(voice, no_speech_probability, FRAMES, 0.02, delta=5, nu=60)
+
+
+def reading(frames, tokens=None, log_prob=-0.1, ended=True):
+    tokens = [*(tokens or range(3, 3 + len(frames))), *[END] * ended]
+    focus = torch.zeros(len(tokens), FRAMES)
+    focus[range(len(frames)), list(frames)] = 0.3
+    track = Track.empty((1, len(tokens)), (1, 1), FRAMES, "cpu").map(lambda values: values[0].zero_())
+    track = Track(torch.tensor(tokens), track.log_probs + log_prob, track.anchors, focus, track.fired)
+    return Reading(track, SYMBOLS, END)
+
+
+def faults(witness, decode):
+    return [(each.kind, each.start, each.end) for each in witness.audit(decode)]
+
+
+STEADY = range(10, 490, 20)
+JUMPING = [*range(10, 150, 20), *range(350, 490, 20)]
+
+
+def test_a_healthy_decode_has_no_fault_and_never_asks_the_detector():
+    witness = VoiceEvidence(None, 0.0, FRAMES, 0.02, delta=5, nu=60)
+    assert faults(witness, reading(STEADY)) == []
+
+
+def test_a_jump_over_speech_is_a_skip_and_over_a_pause_is_not():
+    assert faults(evidence((0, 10)), reading(JUMPING)) == [("skip", 130, 350)]
+    assert faults(evidence((0, 3), (7, 10)), reading(JUMPING)) == []
+
+
+def test_ending_with_speech_left_is_an_early_stop():
+    assert faults(evidence((0, 10)), reading([10, 30, 50])) == [("early_stop", 50, FRAMES)]
+    assert faults(evidence((0, 1.5)), reading([10, 30, 50])) == []
+
+
+def test_one_stray_peak_is_no_evidence():
+    assert faults(evidence((0, 10)), reading([400, *STEADY])) == []
+
+
+def test_punctuation_does_not_hide_a_skip():
+    frames = [*JUMPING[:7], 200, 270, *JUMPING[7:]]
+    tokens = [*range(3, 10), COMMA, COMMA, *range(10, 17)]
+    assert faults(evidence((0, 10)), reading(frames, tokens)) == [("skip", 130, 350)]
+
+
+@pytest.mark.parametrize(
+    ("frames", "kinds"),
+    [
+        pytest.param([10, 30, 50, 70, 10, 30, 50, 70], ["loop"], id="rewind"),
+        pytest.param([10, 12, 10, 12, 10, 12, 10, 12], ["loop"], id="stall"),
+        pytest.param([10, 20, 30, 40, 50, 60, 70, 80], [], id="true repeat"),
+    ],
+)
+def test_repeated_tokens_are_a_loop_unless_gamma_moves_on(frames, kinds):
+    assert [kind for kind, *_ in faults(evidence((0, 1.5)), reading(frames, [3, 4, 5, 6] * 2))] == kinds
+
+
+def test_the_detector_alone_removes_no_words():
+    assert faults(evidence(), reading(STEADY)) == []
+    assert faults(evidence(no_speech_probability=0.8), reading(STEADY)) == [("no_speech", 0, FRAMES)]
+    assert faults(evidence((0, 10), no_speech_probability=0.8), reading(STEADY)) == []
+
+
+def verdict_when_repairs_give(original, redone):
+    guarding = guard(original, evidence((0, 10)))
+    repairs = [next(guarding)]
+    with pytest.raises(StopIteration) as done:  # noqa: PT012
+        for _ in range(100):
+            repairs.append(guarding.send(redone.track))
+    return done.value.value, repairs
+
+
+def test_a_repair_rolls_back_to_the_fault_and_is_kept_if_better():
+    verdict, (repair,) = verdict_when_repairs_give(reading(JUMPING), reading(STEADY))
+    assert (len(repair.start.kept), repair.start.anchor, repair.release) == (7, 130, 350)
+    assert verdict.reading.num_tokens == len(STEADY)
+    assert [(each.kind, each.repaired) for each in verdict.findings] == [("skip", True)]
+
+
+def test_a_repair_that_fills_the_gap_with_guesses_is_dropped():
+    original = reading(JUMPING)
+    verdict, _ = verdict_when_repairs_give(original, reading(STEADY, log_prob=-3.0))
+    assert verdict.reading is original
+    assert [(each.kind, each.repaired) for each in verdict.findings] == [("skip", False)]
+
+
+def test_a_loop_that_cannot_be_broken_is_cut_and_the_lost_speech_reported():
+    runaway = reading([10, 30] + [50] * 40, [3, 4] + [5] * 40, ended=False)
+    verdict, _ = verdict_when_repairs_give(runaway, runaway)
+    assert verdict.reading.tokens.tolist() == [3, 4, 5, END]
+    assert {(each.kind, each.repaired) for each in verdict.findings} == {
+        ("loop", True),
+        ("early_stop", False),
+    }

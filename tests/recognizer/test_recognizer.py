@@ -1,0 +1,115 @@
+import json
+import pickle
+
+import numpy as np
+import pytest
+
+from engine import Audio, InputError, Options
+from engine.analysis.scoring import score
+from engine.analysis.sinks import analyse_sinks
+from engine.recording import LONGEST_S, Recording
+
+
+@pytest.fixture(scope="module")
+def strings(data):
+    folder = data / "zipformer" / "digits"
+    rows = [json.loads(line) for line in (folder / "manifest.jsonl").read_text().splitlines()]
+    return [folder / row["audio_filepath"] for row in rows], [row["text"] for row in rows]
+
+
+def wer(recognizer, strings, **options):
+    paths, texts = strings
+    transcripts = recognizer.transcribe(paths, Options(**options))
+    return sum(score(text, each.text).errors for text, each in zip(texts, transcripts, strict=True)) / sum(
+        len(text.split()) for text in texts
+    )
+
+
+def test_the_papers_rule_cuts_a_looping_decoders_errors(zipformer_digits, strings):
+    off = wer(zipformer_digits, strings, correction="off")
+    assert wer(zipformer_digits, strings, correction="paper", layers=(4, 5, 6)) < 0.7 * off
+
+
+@pytest.mark.parametrize("beam", [1, 4])
+def test_the_guard_steers_by_ctc_spikes(zipformer_digits, strings, beam):
+    assert wer(zipformer_digits, strings, beam=beam) <= 0.03
+
+
+def test_with_no_layer_chosen_the_guard_only_watches(zipformer_digits, strings):
+    off, watching = (
+        zipformer_digits.transcribe(strings[0][2], options)
+        for options in (Options(correction="off"), Options(layers=()))
+    )
+    assert (watching.text, watching.faults) == (off.text, off.faults)
+    assert "loop" in {fault.kind for fault in off.faults}
+
+
+def test_a_trace_marks_every_firing_of_the_decode(zipformer_digits, strings):
+    transcript = zipformer_digits.transcribe(strings[0][2], Options(correction="paper", layers=(6,)))
+    trace = zipformer_digits.trace(strings[0][2], transcript)
+    assert transcript.firings["rewind"] == sum(each.kind == "rewind" for each in trace.firings) > 0
+    assert [raw is used for raw, used in zip(trace.raw, trace.used, strict=True)] == [True] * 5 + [False]
+
+
+def test_a_prepared_recording_is_encoded_once(zipformer_digits, strings, monkeypatch):
+    recording = zipformer_digits.prepare(strings[0][2])
+    first = zipformer_digits.transcribe(recording)
+    monkeypatch.setattr(zipformer_digits.model, "encode", None)
+    assert zipformer_digits.transcribe(recording, Options(correction="off")).text != first.text
+    assert zipformer_digits.transcribe(recording) == first
+
+
+def test_batched_equals_alone_on_real_speech(whisper_tiny, sentences):
+    recordings = [whisper_tiny.prepare(path) for path, _ in list(sentences.values())[:3]]
+    options = Options(correction="paper", layers=(1,), beam=2)
+    together = whisper_tiny.transcribe(recordings, options)
+    assert together == [whisper_tiny.transcribe(each, options) for each in recordings]
+    assert pickle.loads(pickle.dumps(together)) == together
+
+
+def test_raising_from_progress_cancels(zipformer_digits, strings):
+    def cancel(done_s):
+        if done_s:
+            raise TimeoutError
+
+    with pytest.raises(TimeoutError):
+        zipformer_digits.transcribe(strings[0], progress=cancel)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"layers": (5,)}, "There is no layer 5: this decoder has layers 1 to 4"),
+        ({"language": "klingon"}, "has no language 'klingon'"),
+        ({"search": "ctc"}, "has no ctc search; use attention"),
+        ({"beta": float("nan")}, "beta must be at least 0"),
+        ({"beam": 2.5}, "beam must be a whole number"),
+        ({"correction": "on"}, "correction must be one of off, paper, guard"),
+    ],
+)
+def test_options_that_cannot_be_followed(whisper_tiny, options, message):
+    with pytest.raises(InputError, match=message):
+        whisper_tiny.transcribe([], Options(**options))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_windows_tile_the_recording_and_cut_in_its_pauses(seed):
+    random = np.random.default_rng(seed)
+    bursts = [random.normal(0, 0.1, random.integers(16_000, 150_000)) for _ in range(random.integers(3, 16))]
+    samples = np.concatenate([part for burst in bursts for part in (burst, np.zeros(8000))]).astype("float32")
+    windows = Recording.cut(Audio(samples, "bursts")).windows
+    assert np.array_equal(np.concatenate([window.samples for window in windows]), samples)
+    assert all(window.end_s - window.start_s <= LONGEST_S for window in windows)
+    assert all(window.samples[0] == 0 for window in windows[1:])
+
+
+@pytest.mark.parametrize(("num_samples", "num_windows"), [(480_000, 1), (480_001, 2)])
+def test_thirty_seconds_is_one_window(num_samples, num_windows):
+    assert len(Recording.cut(Audio(np.zeros(num_samples, "float32"), "silence")).windows) == num_windows
+
+
+def test_whispers_low_layers_are_sinks_and_its_high_ones_follow(whisper_base, sentences):
+    recording = whisper_base.prepare(sentences["116-288045-0000"][0])
+    report = analyse_sinks(whisper_base.trace(recording, whisper_base.transcribe(recording)))
+    assert np.median([head.sink_share for layer in report.heads[:2] for head in layer]) > 0.7
+    assert {4, 5, 6} <= set(report.layers_worth_correcting) <= {3, 4, 5, 6}

@@ -1,0 +1,35 @@
+import pytest
+import torch
+
+from engine import Options, Recognizer
+from engine.analysis.scoring import score
+from engine.models.whisper import model as whisper
+from engine.models.whisper.encoder import Encoder, EncoderConfig
+
+
+@pytest.mark.parametrize("bfloat16", [True, False])
+def test_either_number_format_stays_close_to_exact(whisper_tiny, sentences, monkeypatch, bfloat16):
+    if bfloat16 and not whisper.has_native_bfloat16():
+        pytest.skip("this CPU has no bfloat16 instructions")
+    monkeypatch.setattr(whisper, "has_native_bfloat16", lambda: bfloat16)
+    fast = Recognizer.load(whisper_tiny.name, "cpu")
+    paths = [path for path, _ in list(sentences.values())[:5]]
+    exact, approximate = (
+        " ".join(each.text for each in recognizer.transcribe(paths, Options(language="en")))
+        for recognizer in (whisper_tiny, fast)
+    )
+    assert fast.model.dtype == (torch.bfloat16 if bfloat16 else torch.float32)
+    assert score(exact, approximate).rate < 0.05
+
+
+@torch.inference_mode()
+@pytest.mark.parametrize("num_features", [250, 2980])
+def test_pooling_is_exact_where_padding_frames_are_equal(num_features):
+    torch.manual_seed(0)
+    encoder = Encoder(EncoderConfig(8, 1500, num_layers=2, num_heads=2, width=16, hidden_width=16))
+    encoder.positions.weight[100:] = 0
+    features = torch.full((1, 8, 3000), -0.5)
+    features[..., :200] = torch.randn(8, 200)
+    # The window's last frame reads the convolutions' zero padding, so it alone differs.
+    pooled, full = encoder(features[..., :num_features], pool=8), encoder(features)
+    torch.testing.assert_close(pooled[:, :-1], full[:, :-1], atol=1e-3, rtol=0)
