@@ -123,7 +123,10 @@ class VoiceEvidence:
             # A word twice in one place is one too many, unless γ also missed a beat and so merely lags.
             if not stalled.all() and beats.max() < MISSED_BEAT * np.median(beats[~stalled]):
                 overcounts.update(steps[1:][stalled].tolist())
-            echoes[steps[2:]] |= [self._is_pause(frame) for frame in reading.frames[steps[2:]]]
+            # A chant that runs past its speech stalls in the pause, where even the first word is false.
+            for step, following in pairwise(steps[1:]):
+                if echoes[following] and self._is_pause(reading.frames[step]):
+                    echoes[step:following] = True
         runs = np.flatnonzero(np.diff(echoes, prepend=False, append=False)).reshape(-1, 2)
         frames = reading.frames.tolist()
         return [

@@ -67,5 +67,6 @@ def test_a_bad_setting_is_one_sentence(transcribe):
 
 
 def test_the_parser_is_built_without_the_heavy_libraries():
-    script = "import sys, app.cli; app.cli._parser(); print(sorted({'torch', 'gradio', 'pandas'} & set(sys.modules)))"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
+    script = "import sys, app.cli; app.cli._parser(); print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert loaded & {"argparse", "torch", "gradio", "pandas"} == {"argparse"}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from engine.correction.guard import guard
+from engine.correction.guard import MAX_REPAIRS, guard
 from engine.correction.reading import Reading
 from engine.correction.track import Track
 from engine.correction.voice import STEP_S, Voice
@@ -85,10 +85,12 @@ def test_the_detector_alone_removes_no_words():
 def verdict_when_repairs_give(original, redone):
     guarding = guard(original, evidence((0, 10)))
     repairs = [next(guarding)]
-    with pytest.raises(StopIteration) as done:  # noqa: PT012
-        for _ in range(100):
+    while len(repairs) <= MAX_REPAIRS:
+        try:
             repairs.append(guarding.send(redone.track))
-    return done.value.value, repairs
+        except StopIteration as done:
+            return done.value, repairs
+    pytest.fail("the guard did not stop")
 
 
 def test_a_repair_rolls_back_to_the_fault_and_is_kept_if_better():
