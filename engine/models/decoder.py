@@ -1,5 +1,6 @@
 """The attention decoder of every model family, for training and for stepwise decoding."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, Self
@@ -9,6 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from engine.models.attention import Attention
+
+CACHE_BLOCK = 32
 
 AttentionEdit = Callable[[int, Tensor], Tensor]
 """Given a layer, from 0, and its cross-attention weights (batch, head, query, frame), the weights to use.
@@ -54,7 +57,12 @@ class Cache:
     """Self-attention keys and values, allocated once and written at each row's own position."""
 
     entries: Tensor  # (layer, key or value, batch × beam, head, position, channel)
-    span: int = 0  # no row has gone past this many positions
+    length: int = 0  # no row has gone past this many positions
+
+    @property
+    def span(self) -> int:
+        """The positions that attention reads. It grows in blocks, since every new shape costs a new kernel."""
+        return math.ceil(self.length / CACHE_BLOCK) * CACHE_BLOCK
 
     def extend(self, layer: int, positions: Tensor, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         """Store keys and values (row, head, query, channel) at positions (row, query); return all so far."""
@@ -66,8 +74,9 @@ class Cache:
 
     def grow(self, num_positions: int) -> None:
         """Open more positions. They are cleared only now, so memory that a decode never reaches is free."""
-        self.entries[..., self.span : self.span + num_positions, :] = 0
-        self.span += num_positions
+        cleared = self.span
+        self.length += num_positions
+        self.entries[..., cleared : self.span, :] = 0
 
     def reorder(self, rows: Tensor) -> None:
         """Make row i a copy of row rows[i], and drop the rows beyond."""

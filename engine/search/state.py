@@ -57,7 +57,7 @@ class DecodeState:
     def reorder(self, rows: Tensor) -> None:
         """Make row i a copy of row rows[i], and drop the rows beyond."""
         self.cache.reorder(rows)
-        written = slice(self.cache.span)
+        written = slice(self.cache.length)
         moved = self.track.map(lambda values: values[rows, written])
         self.track = self.track.map(lambda values: values[: len(rows)])
         self.track.write((slice(None), written), moved)

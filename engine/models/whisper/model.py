@@ -17,6 +17,7 @@ from engine.text.tokenizer import Tokenizer
 
 PADDING_POOL = 8
 UNPOOLED_PADDING = 25  # frames next to the audio, which differ too much from each other to be pooled
+LENGTH_BLOCK = 50  # Lengths are rounded up to this, since every new shape costs a new kernel.
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Whisper(SpeechModel):
         config = self.encoder.config
         length = math.ceil(len(waveform) / round(self.frame_s * SAMPLE_RATE))
         margin = UNPOOLED_PADDING if self.padding_pool > 1 else config.num_frames
-        computed = min(length + margin, config.num_frames)
+        computed = min(math.ceil((length + margin) / LENGTH_BLOCK) * LENGTH_BLOCK, config.num_frames)
         features = log_mel(waveform, config.num_bins, 2 * computed)
         frames = self.encoder(features[None].to(self.dtype), self.padding_pool)
         return Encoding(frames, *torch.tensor([[length], [config.num_frames]], device=self.device))
