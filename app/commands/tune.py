@@ -9,7 +9,7 @@ from engine.settings_file import SavedSettings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_corpus_flags(parser, "guard and paper; off is always a candidate")
+    add_corpus_flags(parser, "guard; off is always a candidate")
     parser.add_argument("--save", type=Path, metavar="FILE", help="also write the chosen settings here")
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from engine.evaluation.systems import AXES, layers_label
 
 Trial = dict[str, Any]  # as a summary stores it
+FAR = 3  # times the spread of a correction's results
 MARGIN = 0.08  # of a panel, left clear around its points
 
 
@@ -32,7 +33,7 @@ class Strip:
     """One correction's panels. Each has a scale of its own, since one may be ten times worse than another."""
 
     correction: str
-    off_y: float
+    off_y: float | None
     ticks: list[tuple[float, float]]  # a place and its error rate
     panels: list[Panel]
 
@@ -42,13 +43,16 @@ def sweep_strips(trials: Sequence[Trial]) -> list[Strip]:
     strips = []
     for correction in dict.fromkeys(trial["options"]["correction"] for trial in candidates):
         own = [trial for trial in candidates if trial["options"]["correction"] == correction]
-        rates = [trial["wer"] for trial in (off, *own)]
-        low, high = min(rates), max(rates)
+        low, high = min(trial["wer"] for trial in own), max(trial["wer"] for trial in own)
+        # Far away, off would flatten the differences that the chart is there to show.
+        shows_off = low == high or low - FAR * (high - low) <= off["wer"] <= high + FAR * (high - low)
+        if shows_off:
+            low, high = min(low, off["wer"]), max(high, off["wer"])
         if low == high:
             low, high = max(0, low - 0.005), high + 0.005
         panels = [panel for axis in AXES if (panel := _panel(own, axis, low, high)).lines]
         ticks = [(_place(rate, high, low), rate) for rate in (low, (low + high) / 2, high)]
-        strips.append(Strip(correction, _place(off["wer"], high, low), ticks, panels))
+        strips.append(Strip(correction, _place(off["wer"], high, low) if shows_off else None, ticks, panels))
     return [strip for strip in strips if strip.panels]
 
 

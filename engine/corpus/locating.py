@@ -5,8 +5,10 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
+from engine.corpus.archives import MAX_DEPTH
 from engine.corpus.folders import list_files
 from engine.corpus.records import Row, SetAside, Utterance
 
@@ -32,7 +34,8 @@ def locate_within(rows: Sequence[Row], home: Path, upload: Path) -> list[Row]:
     files = {_key(file): file for file in list_files(upload)}
 
     def resolve(base: Path, listed: Path) -> Path | None:
-        tails = (base.joinpath(*listed.parts[first:]) for first in range(len(listed.parts)))
+        parts = listed.parts[-MAX_DEPTH:]
+        tails = chain([base / listed], (base.joinpath(*parts[first:]) for first in range(len(parts))))
         return next(filter(None, (files.get(_key(tail)) for tail in tails)), None)
 
     # A zip of audio uploaded beside its listing adds a folder that the listing does not mention.

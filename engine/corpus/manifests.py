@@ -19,7 +19,7 @@ def read_manifest(manifest: Path, columns: Sequence[str]) -> Iterator[Row]:
 def _rows(listing: str) -> Iterator[tuple[str, Any]]:
     """Each row with its place. `json.dump` saves the same rows as one array, so that is read too."""
     whole = _parse(listing)
-    if isinstance(whole, list):
+    if isinstance(whole, list) and any(isinstance(row, dict) for row in whole[:100]):
         return ((f"item {number}", row) for number, row in enumerate(whole, 1))
     return ((f"line {number}", _parse(line.rstrip(","))) for number, line in numbered_lines(listing))
 

@@ -1,6 +1,9 @@
 """Tell which kind of corpus a path holds, and read it."""
 
-from collections.abc import Iterable, Sequence
+import gzip
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from engine.corpus import librispeech
@@ -16,6 +19,8 @@ from engine.errors import InputError
 MANIFESTS = (".jsonl", ".json", ".ndjson", ".manifest")
 TABLES = (".csv", ".tsv")
 WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
+MAX_UPLOADED_TEXT_BYTES = 2**26
+MAX_UPLOADED_LINES = 500_000
 
 
 def read_corpus(path: str | Path, columns: Sequence[str] = (), confined: bool = False) -> Corpus:
@@ -29,6 +34,8 @@ def read_corpus(path: str | Path, columns: Sequence[str] = (), confined: bool = 
     name = "The upload" if confined else f"The corpus {path}"
     if not path.exists():
         raise InputError(f"{name} does not exist.")
+    if confined:
+        _check_size(path)
     home, rows = _read_folder(path, columns) if path.is_dir() else (path.parent, _read_file(path, columns))
     rows = locate_within(rows, home, path) if confined else locate(rows, home)
     corpus = Corpus(
@@ -57,10 +64,43 @@ def _read_file(path: Path, columns: Sequence[str]) -> list[Row]:
     elif is_audio(path):
         rows = read_loose_audio(path.parent, [path, *filter(Path.is_file, [path.with_suffix(".txt")])])
     elif _suffix(path) in (*TABLES, ".txt"):
-        rows = read_table(path, columns)
+        rows = _without_strays(read_table(path, columns))
     else:
-        rows = read_manifest(path, columns)
+        rows = _without_strays(list(read_manifest(path, columns)))
     return list(rows)
+
+
+def _without_strays(rows: list[Row]) -> Iterator[Row]:
+    """A part that has lost its start would be scored against the whole of its recording."""
+    parts = {row.audio for row in rows if isinstance(row, Utterance) and row.start_s}
+    for row in rows:
+        if isinstance(row, Utterance) and row.audio in parts and not row.start_s and row.end_s is None:
+            yield SetAside(
+                row.origin, f"It has no start and end, though other rows are parts of {row.audio.name}."
+            )
+        else:
+            yield row
+
+
+def _check_size(upload: Path) -> None:
+    """A small archive can unpack to more rows than a server could hold."""
+    size_bytes = num_lines = 0
+    for file in filter(_is_text, list_files(upload)):
+        # Damage is reported when the file is read.
+        with (
+            suppress(OSError, EOFError, zlib.error),
+            (gzip.open if file.suffix == ".gz" else open)(file, "rb") as text,
+        ):
+            content = text.read(MAX_UPLOADED_TEXT_BYTES + 1)
+            size_bytes += len(content)
+            num_lines += max(content.count(b"\n"), content.count(b"\r"))
+        if size_bytes > MAX_UPLOADED_TEXT_BYTES or num_lines > MAX_UPLOADED_LINES:
+            limit = f"{MAX_UPLOADED_TEXT_BYTES / 2**20:g} MiB or {MAX_UPLOADED_LINES:,} lines"
+            raise InputError(f"The upload's listings and transcripts are over the limit of {limit}.")
+
+
+def _is_text(path: Path) -> bool:
+    return _suffix(path) in (*MANIFESTS, *TABLES, ".txt", ".scp", "")
 
 
 def _read_folder(folder: Path, columns: Sequence[str]) -> tuple[Path, list[Row]]:

@@ -29,7 +29,9 @@ def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
     rows: list[Row] = []
     for number, cells in _records(lines, header):
         origin = f"{path.name} line {number}"
-        if cells is None:
+        if cells is None and len(lines[number - 1]) > csv.field_size_limit():
+            rows.append(SetAside(origin, "It is too long for a table; use a manifest or a .txt file."))
+        elif cells is None:
             rows.append(SetAside(origin, "A quotation mark opens a cell and does not close it."))
         elif any(cells) and cells != header.names:
             rows.append(attempt(_utterance, origin, cells, header, columns))

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 LEVEL = 0.95
 RESAMPLES = 4000
+AT_ONCE = 50  # resamples in memory
 MIN_GROUPS = 5  # for an interval; and as many must differ before it counts as evidence
 MIN_FILES = 30  # before a difference is called negligible
 NEGLIGIBLE = 0.002
@@ -54,9 +55,9 @@ def _interval(
     one and by the n / (n - 1) of a variance.
     """
     count, tail = len(extra), (1 - LEVEL) / 2
-    draws = (rng.integers(count, size=count) for _ in range(RESAMPLES))
-    resampled = [extra[drawn].sum() / max(1, length[drawn].sum()) for drawn in draws]
-    student = np.quantile(abs(rng.standard_t(count - 1, 100_000)), LEVEL)
+    draws = (rng.integers(count, size=(AT_ONCE, count)) for _ in range(RESAMPLES // AT_ONCE))
+    resampled = np.concatenate([extra[drawn].sum(1) / length[drawn].sum(1).clip(1) for drawn in draws])
+    student = np.quantile(abs(rng.standard_t(count - 1, 40_000)), LEVEL)
     widening = student / NormalDist().inv_cdf(1 - tail) * np.sqrt(count / (count - 1))
     centre = extra.sum() / length.sum()
     low, high = centre + widening * (np.quantile(resampled, [tail, 1 - tail]) - centre)

@@ -5,7 +5,6 @@ status.json          the Status; lock, stop and log.txt are as in any job's fold
 rows-N.jsonl         the Results of process N, each written as soon as its batch is done
 progress-N.json      how far process N is
 summary.json         the Summary, once the run has finished
-corpus/              the corpus, if it came as an archive
 """
 
 import json

@@ -11,7 +11,7 @@ from engine.errors import InputError
 from engine.evaluation.folder import EvaluationFolder, Progress
 from engine.evaluation.passes import Item, Passes, batches
 from engine.evaluation.results import Result
-from engine.evaluation.selection import corpus_digest, hold_out, model_digest, select, unpack_once
+from engine.evaluation.selection import Shard, corpus_digest, hold_out, model_digest, select, shard, unpacked
 from engine.evaluation.summary import Summary, summarise
 from engine.evaluation.systems import System
 from engine.evaluation.task import Plan, Task
@@ -21,11 +21,6 @@ from engine.models.loading import choose_device
 from engine.recognizer import Recognizer
 from engine.text.normalizers import normalize
 from engine.world import World, join_world
-
-# Batches never span two shards, so they are the same however many processes share the work.
-SHARD_RECORDINGS = 32
-
-Shard = list[list[int]]  # for each recording, the indices of its utterances
 
 
 def evaluate(
@@ -85,7 +80,7 @@ def _take_turn(task: Task, folder: EvaluationFolder, held: ExitStack, check_stop
     if task.queue:
         held.enter_context(turn(task.queue, check_stop))
     folder.set_status(Status("preparing"))
-    unpack_once(task)
+    held.enter_context(unpacked(task))
 
 
 def _plan(task: Task, corpus: Corpus, recognizer: Recognizer) -> Plan:
@@ -146,14 +141,8 @@ class _Worker:
 
     def _shards(self, indices: Sequence[int], done: set[int]) -> list[Shard]:
         """This process's, less what is done. Counts them towards its progress."""
-        groups: dict[object, list[int]] = {}
-        for index in indices:
-            utterance = self.corpus.utterances[index]
-            groups.setdefault((utterance.audio, utterance.channel), []).append(index)
-        recordings, world = list(groups.values()), self.crew.world
-        shards = []
-        for first in range(0, len(recordings), SHARD_RECORDINGS)[world.rank :: world.size]:
-            whole = recordings[first : first + SHARD_RECORDINGS]
+        world, shards = self.crew.world, []
+        for whole in shard(self.corpus.utterances, indices)[world.rank :: world.size]:
             shards.append([left for parts in whole if (left := [i for i in parts if i not in done])])
             self.total += sum(map(len, whole))
             self.left += sum(map(len, shards[-1]))
@@ -162,17 +151,17 @@ class _Worker:
     def _decode(self, shards: Sequence[Shard], systems: Sequence[System]) -> None:
         passes = Passes(self.recognizer, systems, self.plan.method.normalizer, self.check_stop)
         began, left_then = time.monotonic(), self.left
-        for shard in shards:
-            for batch in batches(self._load(shard)):
+        for recordings in shards:
+            for batch in batches(self._load(recordings)):
                 self.check_stop()
                 self.crew.folder.append(self.crew.world.rank, passes.run(batch))
                 self.left -= len(batch)
                 self._report((time.monotonic() - began) / (left_then - self.left) * self.left)
 
-    def _load(self, shard: Shard) -> Iterator[Item]:
+    def _load(self, recordings: Shard) -> Iterator[Item]:
         utterances = self.corpus.utterances
-        loads = read_ahead(load_parts, ([utterances[index] for index in parts] for parts in shard))
-        for parts, loaded in zip(shard, loads, strict=True):
+        loads = read_ahead(load_parts, ([utterances[index] for index in parts] for parts in recordings))
+        for parts, loaded in zip(recordings, loads, strict=True):
             blanks = (Result.blank(index, utterances[index], index in self.held_out) for index in parts)
             yield from zip(blanks, loaded, strict=True)
 

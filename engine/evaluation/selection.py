@@ -3,8 +3,8 @@
 import hashlib
 import random
 import shutil
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,18 +16,26 @@ from engine.corpus.archives import is_archive, unpack
 from engine.errors import InputError
 from engine.evaluation.task import Task
 
+UNPACKED = ".unpacked"
+SHARD_RECORDINGS = 32
+SHARD_BYTES = 2**25  # so that a few long recordings are shared out too
 
-def unpack_once(task: Task) -> None:
-    """An archive goes into the run's folder, whole or not at all."""
-    target, draft = task.out / "corpus", task.out / "corpus.partial"
-    if _is_packed(task) and not target.exists():
-        shutil.rmtree(draft, ignore_errors=True)
-        unpack(task.corpus, draft)
-        draft.rename(target)
+Shard = list[list[int]]  # for each recording, the indices of its utterances
+
+
+@contextmanager
+def unpacked(task: Task) -> Iterator[None]:
+    """An archive lies open in the run's folder for as long as the run lasts."""
+    with ExitStack() as cleanup:
+        if _is_packed(task):
+            shutil.rmtree(task.out / UNPACKED, ignore_errors=True)  # A killed run leaves it behind.
+            unpack(task.corpus, task.out / UNPACKED)
+            cleanup.callback(shutil.rmtree, task.out / UNPACKED)
+        yield
 
 
 def select(task: Task) -> Corpus:
-    path = task.out / "corpus" if _is_packed(task) else task.corpus
+    path = task.out / UNPACKED if _is_packed(task) else task.corpus
     corpus = read_corpus(path, task.lineup.columns, confined=task.confined or _is_packed(task))
     if task.tune:
         corpus = _transcribed(corpus)
@@ -51,6 +59,22 @@ def hold_out(utterances: Sequence[Utterance], seed: int) -> set[int]:
     for group in shuffled:
         min(halves, key=len).extend(group)
     return set(halves[1])
+
+
+def shard(utterances: Sequence[Utterance], indices: Sequence[int]) -> list[Shard]:
+    """Batches never span two shards, so they are the same however many processes share the work."""
+    recordings: dict[tuple[Path, int | None], list[int]] = {}
+    for index in indices:
+        recordings.setdefault((utterances[index].audio, utterances[index].channel), []).append(index)
+    shards: list[Shard] = []
+    size_bytes = 0
+    for (audio, _), parts in recordings.items():
+        if not shards or len(shards[-1]) == SHARD_RECORDINGS or size_bytes >= SHARD_BYTES:
+            shards.append([])
+            size_bytes = 0
+        shards[-1].append(parts)
+        size_bytes += _size_bytes(audio) or 0
+    return shards
 
 
 def corpus_digest(utterances: Sequence[Utterance]) -> str:

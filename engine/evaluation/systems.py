@@ -73,7 +73,7 @@ class Lineup:
     def candidates(self, recognizer: "Recognizer") -> list[System]:
         """What to tune among: off, then the grid, or with no lists one setting varied at a time."""
         base = recognizer.resolve(self._centre("attention"))
-        corrections = [each for each in self.corrections or ("guard", "paper") if each != OFF]
+        corrections = [each for each in self.corrections or [base.correction] if each != OFF]
         if not corrections:
             raise InputError("Tuning needs a correction to tune; choose guard, paper or both.")
         if self._varied:

@@ -9,6 +9,7 @@ from functools import partial
 from engine.analysis.scoring import align
 from engine.evaluation.results import Result
 from engine.text.normalizers import split_words
+from engine.text.words import join_words
 
 RANKINGS = {
     "lost": "Speech lost",
@@ -38,6 +39,7 @@ class Entry:
     duration_s: float
     lost_s: float
     loops: int
+    reference: str | None  # around the baseline's first error
     versions: list[Version]
 
 
@@ -82,7 +84,15 @@ class Triage:
         witness = result.outcomes[self.witness]
         versions = [self._version(result, name) for name in (self.baseline, self.rival) if name]
         faults = witness.lost_s(repaired_too=True), witness.loops(repaired_too=True)
-        return Entry(result.index, result.name, result.duration_s, *faults, versions)
+        return Entry(result.index, result.name, result.duration_s, *faults, self._said(result), versions)
+
+    def _said(self, result: Result) -> str | None:
+        if result.reference is None:
+            return None
+        heard = result.outcomes[self.baseline].text
+        diff = align(result.reference, heard, self.normalizer, self.language).reversed().diff()
+        words = [(word.kind, word.text) for word in diff if word.kind != "delete"]
+        return join_words(text for _, text in _excerpt(words))
 
     def _version(self, result: Result, system: str) -> Version:
         outcome = result.outcomes[system]

@@ -17,7 +17,7 @@ from engine.options import Options
 from engine.settings import describe
 from engine.text.normalizers import DEFAULT_NORMALIZER, NORMALIZERS
 
-MODES = [("Compare", "evaluate"), ("Paper's table", "table"), ("Tune", "tune")]
+MODES = [("Compare", "evaluate"), ("Table", "table"), ("Tune", "tune")]
 LISTS = {"delta_ms": "δ in ms", "beta": "β", "nu_ms": "ν in ms"}
 MOST_VALUES = 6  # in one list
 
@@ -36,7 +36,11 @@ class Form:
             model_choices(models), label="Model", filterable=False, elem_id="corpus-model"
         )
         self.mode = gr.Radio(
-            MODES, value="evaluate", label="Job", elem_id="corpus-mode", elem_classes="segments"
+            MODES,
+            value="evaluate",
+            label="Job (Table is the paper's rows)",
+            elem_id="corpus-mode",
+            elem_classes="segments",
         )
         self.corrections = gr.CheckboxGroup(
             ["paper", "guard"],

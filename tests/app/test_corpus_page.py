@@ -1,0 +1,119 @@
+"""The Corpus tab, in a browser and over HTTP, with real jobs."""
+
+import json
+import os
+import time
+import zipfile
+
+import httpx
+import pytest
+from playwright.sync_api import expect
+
+from app.tabs.corpus import jobs as jobs_module
+from app.tabs.corpus.jobs import Jobs, Request
+from app.tabs.corpus.routes import COOKIE
+from engine.errors import InputError
+
+MARKUP = '<img src=x onerror="throw 1">'
+
+
+@pytest.fixture(scope="module")
+def digits(data):
+    return data / "zipformer/digits"
+
+
+@pytest.fixture(scope="module")
+def archive(digits, tmp_path_factory):
+    """Twelve strings, one with markup and one cut from its file, and a row that points outside."""
+    rows = [json.loads(line) for line in (digits / "manifest.jsonl").read_text().splitlines()[:12]]
+    path = tmp_path_factory.mktemp("corpus") / "calls.zip"
+    with zipfile.ZipFile(path, "w") as zipped:
+        for row in rows:
+            zipped.write(digits / row["audio_filepath"], f"calls/{row['audio_filepath']}")
+        rows[0]["text"] = f"{MARKUP} {rows[0]['text']}"
+        rows[2] |= {"offset": 0}
+        rows.append({"audio_filepath": str(digits / "audio/59.flac"), "text": "ONE"})
+        zipped.writestr("calls/manifest.jsonl", "\n".join(map(json.dumps, rows)))
+    return path
+
+
+def test_a_visitor_runs_a_corpus_and_opens_its_worst_file(
+    serve, visit, digits, archive, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("app.server.DEFAULT_RUNS", tmp_path)
+    url, _ = serve([digits])
+    page = visit(url)
+    page.get_by_role("tab", name="Corpus").click()
+    expect(page.locator("#corpus-welcome")).to_be_visible()
+    page.locator("#corpus-upload input[type=file]").set_input_files(archive)
+    expect(page.locator("#corpus-upload .file-preview")).to_be_visible()
+    page.locator("#corpus-start").click()
+    expect(page.locator("#corpus-screen")).to_have_attribute("data-state", "finished")
+    expect(page.locator(".outcome .verdict b")).to_have_text("Use guard")
+    expect(page.locator(".set-aside td")).to_have_text("59.flac is not among the uploaded files.")
+    page.locator(".choices label", has_text="Most errors").click()
+    expect(page.locator("[data-ranking=errors]")).to_contain_text("onerror=")
+    assert page.locator(".outcome img").count() == 0
+
+    worst = page.locator("[data-ranking=errors] tr[data-index]").first
+    name, errors = worst.locator("button").inner_text(), int(worst.locator(".versions b").first.inner_text())
+    reference = json.loads((digits / "manifest.jsonl").read_text().splitlines()[int(name[6:8])])["text"]
+    worst.click()
+    page.wait_for_selector("#screen[data-state=ready][aria-busy=false]")
+    expect(page.locator("[data-figure=plot] .heatmaplayer image").first).to_be_visible()
+    expect(page.locator("#reference textarea")).to_have_value(reference)
+    expect(page.locator("#before .rate")).to_contain_text(f"{errors / len(reference.split()):.1%}")
+
+    # Another server on the same folder stands for a restart.
+    restarted, _ = serve([digits])
+    own = {COOKIE: next(each["value"] for each in page.context.cookies() if each["name"] == COOKIE)}
+    board = httpx.get(f"{restarted}corpus/jobs", cookies=own).json()
+    assert board["state"] == "finished"
+    job = f"{restarted}corpus/jobs/{board['id']}"
+    assert len(httpx.get(f"{job}/files/results.json", cookies=own).json()["results"]) == 12
+    for cookies in ({}, {COOKIE: "someone-else"}):
+        assert httpx.get(f"{restarted}corpus/jobs?chosen={board['id']}", cookies=cookies).json()["id"] is None
+        assert httpx.get(f"{job}/result", cookies=cookies).status_code == 400
+        assert httpx.get(f"{job}/files/results.csv", cookies=cookies).status_code == 400
+        assert httpx.post(f"{job}/delete", cookies=cookies).status_code == 400
+    assert httpx.get(f"{job}/files/rows-0.jsonl", cookies=own).status_code == 400
+    assert httpx.post(f"{job}/delete", cookies=own).status_code == 200
+    assert not list(tmp_path.rglob("*.flac"))
+
+
+def wait_for(jobs, job_id, state):
+    deadline = time.monotonic() + 120
+    while (job := jobs.find("me", job_id)).state != state:
+        assert job.is_live
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    return job
+
+
+def test_a_job_is_cancelled_resumed_and_expires(digits, archive, tmp_path, monkeypatch):
+    jobs, request = Jobs(tmp_path, "cpu"), Request("evaluate", [f"--model={digits}", "--sample=3"])
+    job_id = jobs.submit("me", request, [archive])
+    monkeypatch.setattr(jobs_module, "LIVE_PER_VISITOR", 1)
+    with pytest.raises(InputError, match="let one finish first"):
+        jobs.submit("me", request, [archive])
+    with pytest.raises(InputError, match="cancel it first"):
+        jobs.delete("me", job_id)
+    jobs.stop("me", job_id)
+    wait_for(jobs, job_id, "stopped")
+    jobs.resume("me", job_id)
+    job = wait_for(jobs, job_id, "finished")
+    assert job.folder.read("summary.json")["files"] == 3
+
+    jobs.expire()
+    assert len(jobs.of("me")) == 1
+    os.utime(job.path / "console.txt", (0, time.time() - 8 * 86400))
+    jobs.expire()
+    assert not job.path.exists()
+
+
+def test_an_upload_that_is_no_corpus_is_refused_and_not_kept(tmp_path):
+    (tmp_path / "notes.txt").write_text("hello")
+    jobs = Jobs(tmp_path / "jobs")
+    with pytest.raises(InputError, match=r"^The upload lists no recordings"):
+        jobs.submit("me", Request("evaluate", []), [tmp_path / "notes.txt"])
+    assert not list(jobs.root.glob("*/*"))

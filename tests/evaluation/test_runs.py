@@ -1,0 +1,278 @@
+"""Whole runs of the two commands on the digits model."""
+
+import csv
+import json
+import signal
+import subprocess
+import sys
+import zipfile
+from dataclasses import replace
+from itertools import pairwise
+
+import kaldialign
+import pytest
+
+import engine
+from app.cli import main
+from engine.corpus import read_corpus
+from engine.errors import InputError
+from engine.evaluation import job, selection
+from engine.evaluation.folder import EvaluationFolder
+from engine.evaluation.results import Marks
+from engine.evaluation.systems import Lineup
+from engine.evaluation.task import Method, Task
+from engine.jobs import StoppedError
+from engine.settings_file import SavedSettings
+from engine.text.normalizers import normalize
+
+COUNTS = (
+    "name",
+    "substitutions",
+    "deletions",
+    "insertions",
+    "reference_words",
+    "change",
+    "faults",
+    "firings",
+)
+
+
+@pytest.fixture(scope="module")
+def digits(data):
+    return data / "zipformer/digits"
+
+
+@pytest.fixture(scope="module")
+def strings(digits):
+    """With absolute paths, and dealt out among twelve made-up speakers."""
+    rows = map(json.loads, (digits / "manifest.jsonl").read_text().splitlines())
+    return [
+        row | {"audio_filepath": str(digits / row["audio_filepath"]), "speaker": f"s{number % 12}"}
+        for number, row in enumerate(rows)
+    ]
+
+
+@pytest.fixture
+def manifest(tmp_path):
+    def write(rows):
+        (tmp_path / "corpus.jsonl").write_text("\n".join(map(json.dumps, rows)))
+        return tmp_path / "corpus.jsonl"
+
+    return write
+
+
+@pytest.fixture
+def command(digits, tmp_path, capsys, monkeypatch):
+    """`command(name, corpus, *flags)` gives the exit status, standard output and standard error."""
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+
+    def run(name, corpus, *flags, out="run"):
+        status = main(
+            [name, str(corpus), f"--model={digits}", "--device=cpu", f"--out={tmp_path / out}", *flags]
+        )
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def counts(summary):
+    return [[system[name] for name in COUNTS] for system in summary["systems"]]
+
+
+def test_totals_equal_kaldialign_and_each_file_is_encoded_once(
+    command, manifest, strings, tmp_path, monkeypatch
+):
+    from engine.models.zipformer.model import Zipformer
+
+    encoded, encode = [], Zipformer.encode
+    monkeypatch.setattr(Zipformer, "encode", lambda self, waves: encoded.extend(waves) or encode(self, waves))
+    flags = ["--correction=guard,off,paper", "--search=attention,ctc", "--column=ctc_greedy", "--format=json"]
+    status, output, _ = command("evaluate", manifest(strings), *flags)
+    summary, results = json.loads(output), list(EvaluationFolder(tmp_path / "run").results())
+    assert (status, len(encoded)) == (0, 60)
+    assert [system["name"] for system in summary["systems"]] == ["guard", "off", "paper", "ctc", "ctc_greedy"]
+    for system in summary["systems"]:
+        pairs = [(each.reference.split(), each.outcomes[system["name"]].text.split()) for each in results]
+        expected = sum(kaldialign.edit_distance(*pair)["total"] for pair in pairs)
+        assert system["substitutions"] + system["deletions"] + system["insertions"] == expected
+        assert (system["wer"], system["reference_words"]) == (expected / 477, 477)
+    guard, off, paper, *_ = summary["systems"]
+    assert (set(guard["firings"]), off["firings"], set(paper["firings"])) == (
+        {"steer"},
+        {},
+        {"leap", "rewind"},
+    )
+    assert (summary["verdict"]["headline"], summary["resampled"]) == ("Use guard", "speakers")
+    for slices in (summary["by_speaker"], summary["by_duration"]):
+        assert sum(each["wer"]["off"] * each["reference_words"] for each in slices) == pytest.approx(
+            off["wer"] * 477
+        )
+
+
+@pytest.mark.parametrize(
+    "corpus",
+    ["LibriSpeech", "commonvoice-en/manifest.jsonl", "commonvoice-zh/manifest.jsonl", "ami/manifest.jsonl"],
+)
+def test_errors_equal_kaldialign_on_real_text(data, corpus):
+    texts = [each.text for each in read_corpus(data / "speech" / corpus).utterances]
+    for reference, other in pairwise(texts):
+        garbled = reference[: len(reference) // 2] + other[len(other) // 3 :]
+        expected = kaldialign.edit_distance(normalize(reference), normalize(garbled))["total"]
+        assert Marks.of(reference, garbled, "standard", None).score.errors == expected
+
+
+def test_runs_and_character_errors_match_a_worked_example():
+    marks = Marks.of("a b c d e f g h", "A e f g h x x x x", "standard", None)
+    assert (marks.deletion_runs, marks.insertion_runs, marks.score.errors, marks.raw.errors) == (
+        [3],
+        [4],
+        7,
+        8,
+    )
+    assert (marks.character_errors, marks.reference_characters) == (7, 8)
+
+
+def test_the_paper_table_has_its_rows(command, manifest, strings):
+    _, output, _ = command("evaluate", manifest(strings[:2]), "--paper-table", "--format=json")
+    summary = json.loads(output)
+    assert [
+        (s["options"]["correction"], s["options"]["layers"], s["options"]["beta"]) for s in summary["systems"]
+    ] == [
+        ("off", [4, 5, 6], 0.3),
+        *(("paper", list(range(first, 7)), 0.3) for first in (6, 5, 4, 3)),
+        *(("paper", [4, 5, 6], beta) for beta in (0.25, 0.3, 0.5)),
+        ("guard", [4, 5, 6], 0.3),
+    ]
+    assert summary["verdict"]["headline"] == "Too little data to tell"
+
+
+def test_audio_alone_is_ranked_by_its_faults(command, strings, tmp_path):
+    with zipfile.ZipFile(tmp_path / "calls.zip", "w") as archive:
+        for number in (0, 2, 41):
+            archive.write(strings[number]["audio_filepath"], f"{number}.flac")
+        archive.writestr("broken.wav", "")
+    summary = json.loads(command("evaluate", tmp_path / "calls.zip", "--format=json")[1])
+    assert [summary["rankings"][name][0]["name"] for name in ("lost", "loops")] == ["41.flac", "2.flac"]
+    assert (summary["verdict"]["headline"], summary["systems"][0]["wer"]) == ("No references", None)
+    assert summary["set_aside"] == [{"origin": "broken.wav", "reason": "broken.wav is empty."}]
+
+
+def test_a_stopped_run_resumes_to_the_same_totals(digits, manifest, strings, tmp_path, monkeypatch):
+    monkeypatch.setattr(selection, "SHARD_RECORDINGS", 4)
+    task = Task(corpus=manifest(strings[:10]), out=tmp_path / "a", model=str(digits), device="cpu")
+    folder, seen = EvaluationFolder(task.out), []
+    with pytest.raises(StoppedError):
+        job.evaluate(task, on_progress=lambda progress: progress.done and folder.request_stop())
+    assert (folder.status().state, len(folder.places())) == ("stopped", 4)
+    with (task.out / "rows-0.jsonl").open("a") as rows:
+        rows.write('{"index": 4, "na')
+    job.evaluate(task, on_progress=lambda progress: seen.append(progress.done))
+    job.evaluate(replace(task, out=tmp_path / "b"))
+    assert seen == [4, 8, 10]
+    assert counts(folder.read("summary.json")) == counts(
+        EvaluationFolder(tmp_path / "b").read("summary.json")
+    )
+
+    with pytest.raises(InputError, match="made with other systems"):
+        job.evaluate(replace(task, lineup=Lineup(beta=[0.5])))
+    with pytest.raises(InputError, match="another normaliser"):
+        job.evaluate(replace(task, method=Method(normalizer="none")))
+    with pytest.raises(InputError, match="a corpus or sample that differs"):
+        job.evaluate(replace(task, corpus=manifest([strings[0] | {"text": "ONE"}, *strings[1:10]])))
+    assert len(folder.places()) == 10
+
+
+def test_two_processes_give_the_same_totals_as_one(command, digits, manifest, strings, tmp_path):
+    corpus = manifest(strings[:36])
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    arguments = [
+        "evaluate",
+        corpus,
+        f"--model={digits}",
+        "--device=cpu",
+        "--format=json",
+        f"--out={tmp_path / 'two'}",
+    ]
+    shared = subprocess.run(
+        [*torchrun, "--nproc-per-node=2", "-m", "app.cli", *arguments],
+        capture_output=True,
+        check=True,
+        timeout=300,
+    )
+    assert counts(json.loads(shared.stdout)) == counts(
+        json.loads(command("evaluate", corpus, "--format=json")[1])
+    )
+    assert [len((tmp_path / f"two/rows-{rank}.jsonl").read_text().splitlines()) for rank in (0, 1)] == [32, 4]
+
+
+def test_fail_above_checks_the_correction_and_not_the_baseline(command, manifest, strings):
+    corpus = manifest(strings[:6])
+    assert command("evaluate", corpus, "--fail-above=10%")[0] == 0
+    status, _, messages = command("evaluate", corpus, "--correction=off", "--fail-above=0.1", out="off")
+    assert (status, "The check fails: off has" in messages) == (1, True)
+    corpus = manifest([strings[0], {"audio_filepath": "gone.wav", "text": "ONE"}])
+    assert command("evaluate", corpus, "--fail-above=1", out="gone")[0] == 1
+    with pytest.raises(SystemExit):
+        command("evaluate", corpus, "--fail-above=12")
+
+
+def test_text_stays_text_in_every_export(command, manifest, strings, tmp_path):
+    hostile = '=HYPERLINK("x") <script>alert(1)</script>'
+    rows = [strings[1] | {"text": hostile, "speaker": "@<b>", "[red]x": "-1+1"}]
+    rows.append({"audio_filepath": "\x1b[2J[/bold].wav", "[red]x": ""})
+    _, output, _ = command("evaluate", manifest(rows), "--column=[red]x")
+    assert "[red]x" in output
+    assert "\x1b" not in output
+    with (tmp_path / "run/results.csv").open(encoding="utf-8-sig", newline="") as file:
+        column = list(csv.DictReader(file))[2]
+    assert (column["reference"], column["speaker"], column["text"]) == (f"'{hostile}", "'@<b>", "'-1+1")
+    assert json.loads((tmp_path / "run/results.json").read_text())["results"][0]["reference"] == hostile
+    report = (tmp_path / "run/report.html").read_text()
+    assert "&lt;script&gt;" in report
+    assert not any(mark in report for mark in ("<script", "@<b>", "src=", "href=", "url("))
+
+
+def test_tuning_chooses_on_some_speakers_and_reports_on_the_others(command, manifest, strings, tmp_path):
+    flags = ["--correction=paper,guard", "--layers=6", "--layers=4,5,6", f"--save={tmp_path / 's.json'}"]
+    summary = json.loads(command("tune", manifest(strings[:36]), *flags, "--format=json")[1])
+    results = list(EvaluationFolder(tmp_path / "run").results())
+    chosen_on, held_out = ({r.speaker for r in results if r.held_out == side} for side in (False, True))
+    assert (len(chosen_on), len(held_out), chosen_on & held_out) == (6, 6, set())
+    assert {each["label"] for each in summary["by_speaker"]} == held_out
+    errors = {
+        name: sum(r.outcomes[name].marks.score.errors for r in results if not r.held_out)
+        for name in (trial["name"] for trial in summary["sweep"]["trials"])
+    }
+    assert len(errors) == 5
+    assert [system["name"] for system in summary["systems"]] == ["off", min(errors, key=errors.get)]
+
+    saved = SavedSettings.read(tmp_path / "s.json")
+    assert saved == SavedSettings.read(tmp_path / "run/tuned.json")
+    last = next(each for each in results if each.held_out)
+    again = engine.Recognizer.load(saved.model, "cpu").transcribe(last.audio, saved.options)
+    assert (saved.options.correction, again.text) == (
+        "guard",
+        last.outcomes[summary["verdict"]["system"]].text,
+    )
+
+
+def test_tuning_leaves_it_off_where_nothing_beats_off(command, manifest, strings, tmp_path):
+    healthy = [row for row in strings if row["attention_greedy"] == row["text"]][:4]
+    _, output, _ = command("tune", manifest(healthy))
+    assert "Leave it off. No setting beat it" in output
+    assert SavedSettings.read(tmp_path / "run/tuned.json").options.correction == "off"
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--correction=off,gaurd"], "correction must be one of"),
+        (["--beta=0.3,2"], "beta must be at most 1"),
+        (["--layers=9"], "There is no layer 9"),
+        (["--search=transducer"], "has no transducer search"),
+        (["--normalizer=x"], "no normaliser called 'x'"),
+    ],
+)
+def test_a_bad_setting_is_one_sentence(command, manifest, strings, flags, cause):
+    status, output, messages = command("evaluate", manifest(strings[:1]), *flags)
+    assert (status, output, messages.count("\n"), cause in messages) == (1, "", 1, True)
