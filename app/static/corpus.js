@@ -15,7 +15,10 @@ class Screen {
   constructor(root, trigger) {
     Object.assign(this, { root, trigger, error: root.querySelector("#corpus-error") });
     root.addEventListener("click", ({ target }) => this.click(target));
-    window.addEventListener("gammascope:job", () => this.choose(""));
+    window.addEventListener("gammascope:job", () => {
+      this.choose("");
+      scrollTo(0, 0);
+    });
     this.poll(0);
   }
 

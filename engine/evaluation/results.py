@@ -1,6 +1,6 @@
 """What each system made of one utterance."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from rapidfuzz.distance import Levenshtein
@@ -58,7 +58,7 @@ class Outcome:
     def from_dict(cls, saved: dict[str, Any]) -> Self:
         if marks := saved["marks"]:
             marks = Marks(**marks | {name: Score(**marks[name]) for name in ("score", "raw")})
-        return cls(**saved | {"marks": marks, "faults": [Fault(**fault) for fault in saved["faults"]]})
+        return replace(cls(**saved), marks=marks, faults=[Fault(**fault) for fault in saved["faults"]])
 
 
 @dataclass(frozen=True)
@@ -91,4 +91,4 @@ class Result:
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
         outcomes = {name: Outcome.from_dict(each) for name, each in saved["outcomes"].items()}
-        return cls(**saved | {"outcomes": outcomes})
+        return replace(cls(**saved), outcomes=outcomes)

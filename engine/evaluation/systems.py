@@ -58,9 +58,9 @@ class Lineup:
 
     def systems(self, recognizer: "Recognizer") -> list[System]:
         """What to evaluate: by default off, and the correction of `options`."""
-        searches = recognizer.searches if self.all_searches else self.searches or [self.options.search]
+        searches: Sequence[Search | None] = recognizer.searches if self.all_searches else self.searches
         systems: list[System] = []
-        for search in searches:
+        for search in searches or [self.options.search]:
             base = recognizer.resolve(self._centre(search))
             if base.search != "attention":
                 systems.append(System(str(base.search), replace(base, correction="off")))
@@ -68,6 +68,8 @@ class Lineup:
                 systems += _paper_table(base, recognizer.num_layers)
             else:
                 systems += self._grid(base, self.corrections or ("off", base.correction))
+        if self.paper_table and not any(system.attends for system in systems):
+            raise InputError("The paper's table needs the attention search, and so a model with a decoder.")
         return _checked([*systems, *map(System, self.columns)], recognizer)
 
     def candidates(self, recognizer: "Recognizer") -> list[System]:

@@ -1,6 +1,6 @@
 """What a run is asked to do, and what that comes to once its corpus and model are open."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -50,4 +50,4 @@ class Plan:
             System(each["name"], each["options"] and Options.from_dict(each["options"]))
             for each in saved["systems"]
         ]
-        return cls(**saved | {"systems": systems, "method": Method.from_dict(saved["method"])})
+        return replace(cls(**saved), systems=systems, method=Method.from_dict(saved["method"]))

@@ -91,7 +91,7 @@ class Triage:
             return None
         heard = result.outcomes[self.baseline].text
         diff = align(result.reference, heard, self.normalizer, self.language).reversed().diff()
-        words = [(word.kind, word.text) for word in diff if word.kind != "delete"]
+        words: list[tuple[str, str]] = [(word.kind, word.text) for word in diff if word.kind != "delete"]
         return join_words(text for _, text in _excerpt(words))
 
     def _version(self, result: Result, system: str) -> Version:

@@ -60,7 +60,7 @@ def test_a_visitor_runs_a_corpus_and_opens_its_worst_file(
     reference = json.loads((digits / "manifest.jsonl").read_text().splitlines()[int(name[6:8])])["text"]
     worst.click()
     page.wait_for_selector("#screen[data-state=ready][aria-busy=false]")
-    expect(page.locator("[data-figure=plot] .heatmaplayer image").first).to_be_visible()
+    expect(page.locator("[data-figure=plot] .heatmaplayer image").first).to_be_in_viewport()
     expect(page.locator("#reference textarea")).to_have_value(reference)
     expect(page.locator("#before .rate")).to_contain_text(f"{errors / len(reference.split()):.1%}")
 

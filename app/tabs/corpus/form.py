@@ -17,7 +17,7 @@ from engine.options import Options
 from engine.settings import describe
 from engine.text.normalizers import DEFAULT_NORMALIZER, NORMALIZERS
 
-MODES = [("Compare", "evaluate"), ("Table", "table"), ("Tune", "tune")]
+MODES = [("Compare", "evaluate"), ("Paper's table", "table"), ("Tune", "tune")]
 LISTS = {"delta_ms": "δ in ms", "beta": "β", "nu_ms": "ν in ms"}
 MOST_VALUES = 6  # in one list
 
@@ -38,7 +38,7 @@ class Form:
         self.mode = gr.Radio(
             MODES,
             value="evaluate",
-            label="Job (Table is the paper's rows)",
+            label="Job",
             elem_id="corpus-mode",
             elem_classes="segments",
         )
@@ -97,7 +97,7 @@ class Form:
             raise InputError(
                 "Write values as 0.25 0.3 and layer sets as 6 5,6, with spaces between."
             ) from None
-        if max(map(len, (layers, *lists.values()))) > MOST_VALUES:
+        if max(len(layers), *map(len, lists.values())) > MOST_VALUES:
             raise InputError(f"Give at most {MOST_VALUES} values in a list.")
         Lineup(
             layers=layers, delta_ms=lists["delta_ms"], beta=lists["beta"], nu_ms=lists["nu_ms"]

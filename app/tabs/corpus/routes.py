@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Literal
 
+import gradio as gr
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import StreamingResponse
 
@@ -24,8 +25,8 @@ EXPIRY_EVERY_S = 3600
 render = renderer(__package__, duration=duration, grouped="{:,}".format)
 
 
-def owner_of(request: Request) -> str:
-    if not (owner := request.cookies.get(COOKIE)):
+def owner_of(request: Request | gr.Request) -> str:
+    if not (owner := dict(request.cookies).get(COOKIE)):
         raise InputError("Allow cookies for this page; one keeps your jobs apart from other visitors'.")
     return owner
 
@@ -49,8 +50,8 @@ def corpus_routes(jobs: Jobs) -> APIRouter:
         job = next((each for each in own if each.id == chosen), next(iter(own), None))
         downloads = exports(job.folder) if job and job.state == "finished" else {}
         return {
-            "id": job and job.id,
-            "state": job and job.state,
+            "id": job.id if job else None,
+            "state": job.state if job else None,
             "list": render("list", jobs=own, chosen=job, days=KEEP_DAYS),
             "heading": render("heading", job=job, downloads=downloads) if job else "",
         }

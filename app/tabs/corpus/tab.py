@@ -39,7 +39,7 @@ class CorpusTab:
         form.upload.upload(
             lambda: (None, gr.update(visible=False)), None, [self.trusted, form.server_corpus], **QUIET
         )
-        once = QUIET | {"trigger_mode": "once"}
+        once: dict[str, Any] = QUIET | {"trigger_mode": "once"}
         started = form.start.click(
             explaining(self._start), {*form.fields, self.trusted}, concurrency_limit=2, **once
         )
@@ -64,11 +64,11 @@ class CorpusTab:
         corpus = [Path(file) for file in values[self.form.upload] or ()] or values[self.trusted]
         if not corpus:
             raise InputError("Upload a corpus first: a zip, or audio files with any manifest or transcripts.")
-        self.jobs.submit(owner_of(request.request), self.form.read(values), corpus)
+        self.jobs.submit(owner_of(request), self.form.read(values), corpus)
 
     def _clicked_file(self, event: gr.EventData, request: gr.Request) -> Opening:
         """With the correction that the verdict weighed, at the first fault of the kind that was ranked."""
-        job = self.jobs.find(owner_of(request.request), str(event.job))
+        job = self.jobs.find(owner_of(request), str(event.job))
         (result,) = job.folder.results([int(event.index)])
         plan, weighed = job.folder.plan(), job.folder.read("summary.json")["verdict"]["system"]
         if plan is None or result.failure:
