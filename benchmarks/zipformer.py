@@ -18,7 +18,7 @@ from torch.nn import functional
 
 from engine.audio import SAMPLE_RATE
 from engine.models.speech_model import Encoding
-from engine.models.zipformer.config import BLANK, PRESETS
+from engine.models.zipformer.config import PRESETS
 from engine.models.zipformer.model import Zipformer
 from engine.search.attention import attention_search
 from engine.search.batch import Batch
@@ -27,6 +27,7 @@ from engine.search.ctc_prefix import CtcPrefixScorer
 from engine.search.rescore import rescore_search
 from engine.search.transducer import transducer_search
 from engine.text.symbols import SymbolTable
+from engine.text.tokenizer import BLANK
 
 DURATIONS_S = (5, 30)
 BEAMS = (1, 4)

@@ -9,9 +9,20 @@ if TYPE_CHECKING:
     from engine.errors import InputError
     from engine.options import Options
     from engine.recognizer import Recognizer
+    from engine.settings_file import SavedSettings
     from engine.transcript import Transcript, Word
 
-__all__ = ["Audio", "Fault", "InputError", "Options", "Recognizer", "Transcript", "Word", "read_audio"]
+__all__ = [
+    "Audio",
+    "Fault",
+    "InputError",
+    "Options",
+    "Recognizer",
+    "SavedSettings",
+    "Transcript",
+    "Word",
+    "read_audio",
+]
 
 # Imported on first use, so that reading the options does not wait for PyTorch.
 _HOMES = {
@@ -20,6 +31,7 @@ _HOMES = {
     "InputError": "errors",
     "Options": "options",
     "Recognizer": "recognizer",
+    "SavedSettings": "settings_file",
     "Transcript": "transcript",
     "Word": "transcript",
     "read_audio": "audio",

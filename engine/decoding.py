@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from engine.correction.evidence import Evidence
-from engine.correction.guard import Verdict, is_runaway
+from engine.correction.guard import Outcome, is_runaway
 from engine.correction.paper import PaperRule
 from engine.correction.reading import Reading
 from engine.correction.spike_evidence import SpikeEvidence
@@ -13,7 +13,7 @@ from engine.correction.voice_evidence import VoiceEvidence
 from engine.lazy import lazy
 from engine.models.speech_model import Encoding, SpeechModel
 from engine.options import Options, to_frames
-from engine.recording import Window
+from engine.recording import Window, encode_windows
 from engine.search.attention import attention_search
 from engine.search.batch import Batch
 from engine.search.ctc import collapse, ctc_log_probs, ctc_search
@@ -45,15 +45,11 @@ class Decoding:
         if search := UNCORRECTED_SEARCHES.get(self.options.search):
             hypotheses = search(self.model, Encoding.stack(self.encodings), self.options.beam)
             return [self._segment(*each) for each in zip(self.windows, hypotheses, strict=True)]
-        return [self._audited_segment(index, verdict) for index, verdict in enumerate(self._verdicts())]
+        return [self._audited_segment(index, outcome) for index, outcome in enumerate(self._outcomes())]
 
     @lazy
     def encodings(self) -> list[Encoding]:
-        encodings = []
-        for window in self.windows:
-            self.on_step()
-            encodings.append(window.encode(self.model))
-        return encodings
+        return encode_windows(self.model, self.windows, self.on_step)
 
     @lazy
     def batch(self) -> Batch:
@@ -69,27 +65,25 @@ class Decoding:
         num_layers = self.batch.decoder.config.num_layers
         return PaperRule.configure(self.options, num_layers, self.model.frame_s, self.batch.lengths)
 
-    def _verdicts(self) -> list[Verdict]:
+    def _outcomes(self) -> list[Outcome]:
         if self.options.correction == "guard" and self.options.layers != ():
-            readings = [self._read(track) for track in self._uncorrected(self._is_runaway)]
+            readings = [self._read(track) for track in self._uncorrected()]
             return repair(self.batch, readings, self.evidence, self.options, self._is_runaway, self.on_step)
         if self.options.correction == "paper":
             tracks = attention_search(self.batch, self.options.beam, self.paper_rule, on_step=self.on_step)
         else:
             tracks = self._uncorrected()
         pairs = zip(map(self._read, tracks), self.evidence, strict=True)
-        return [Verdict(reading, evidence.audit(reading)) for reading, evidence in pairs]
+        return [Outcome(reading, evidence.audit(reading)) for reading, evidence in pairs]
 
-    def _uncorrected(self, abandon: Callable[[Track], bool] | None = None) -> list[Track]:
+    def _uncorrected(self) -> list[Track]:
         """The first pass, which the windows keep, since no setting of the correction changes it."""
         key = (self.options.language, self.options.beam)
-        if all(key in window.uncorrected for window in self.windows):
-            return [window.uncorrected[key] for window in self.windows]
-        tracks = attention_search(self.batch, self.options.beam, abandon=abandon, on_step=self.on_step)
-        for window, track in zip(self.windows, tracks, strict=True):
-            if abandon is None or self._read(track).ended:
+        if any(key not in window.uncorrected for window in self.windows):
+            tracks = attention_search(self.batch, self.options.beam, on_step=self.on_step)
+            for window, track in zip(self.windows, tracks, strict=True):
                 window.uncorrected[key] = track
-        return tracks
+        return [window.uncorrected[key] for window in self.windows]
 
     def _read(self, track: Track) -> Reading:
         return Reading(track, self.model.tokenizer, self.model.end_token)
@@ -123,9 +117,9 @@ class Decoding:
         tokens = (*hypothesis.tokens, self.model.end_token)
         return Segment(window.start_s, window.end_s, "".join(pieces).strip(), words=words, tokens=tokens)
 
-    def _audited_segment(self, index: int, verdict: Verdict) -> Segment:
-        window, reading = self.windows[index], verdict.reading
-        findings = sorted(verdict.findings, key=lambda finding: finding.start)
+    def _audited_segment(self, index: int, outcome: Outcome) -> Segment:
+        window, reading = self.windows[index], outcome.reading
+        findings = sorted(outcome.findings, key=lambda finding: finding.start)
         return replace(
             self._segment(window, Hypothesis.from_reading(reading)),
             language=self.batch.prompts[index].language,

@@ -13,6 +13,7 @@ import torch
 import assets
 from engine.analysis.sinks import analyse_sinks
 from engine.audio import Audio, read_audio
+from engine.batching import windows_per_batch
 from engine.decoding import Decoding
 from engine.errors import InputError
 from engine.models.loading import load_model
@@ -20,7 +21,7 @@ from engine.models.names import DEFAULT_MODEL
 from engine.models.source import OnDownload
 from engine.models.speech_model import SpeechModel
 from engine.options import Options, Search
-from engine.recording import Recording, Window
+from engine.recording import Recording, Window, encode_windows
 from engine.search.ctc import ctc_search
 from engine.trace import Trace, replay
 from engine.transcript import Segment, Transcript, Word
@@ -29,7 +30,6 @@ AudioLike = str | os.PathLike[str] | Audio | Recording
 Progress = Callable[[float], None]
 """Called at every step with the seconds of audio finished so far. Raise from it to cancel."""
 
-BATCH_WINDOWS = 8
 CALIBRATION_AUDIO = assets.ROOT / "examples" / "healthy.mp3"
 
 
@@ -141,7 +141,7 @@ class Recognizer:
         window, frame_s = self._recording(audio).windows[segment], self.model.frame_s
         if self.model.ctc is None or not window.audible:
             return ()
-        (best,) = ctc_search(self.model, window.encode(self.model))
+        (best,) = ctc_search(self.model, *encode_windows(self.model, [window]))
         starts_s = (window.start_s + frame * frame_s for frame in best.frames)
         pieces = self.model.tokenizer.pieces(best.tokens)
         return tuple(
@@ -172,15 +172,26 @@ class Recognizer:
     def _recording(self, audio: AudioLike, owner: SpeechModel | None = None) -> Recording:
         if isinstance(audio, Recording):
             return audio if audio.owner is self.model else Recording.cut(audio.audio, owner)
-        return Recording.cut(audio if isinstance(audio, Audio) else read_audio(audio), owner)
+        if isinstance(audio, str | os.PathLike):
+            audio = read_audio(audio)
+        if not isinstance(audio, Audio):
+            raise InputError(
+                "Audio must be a path or an Audio; for samples, use Audio.from_array(samples, rate)."
+            )
+        return Recording.cut(audio, owner)
 
     def _segments(self, windows: Iterator[Window], options: Options, progress: Progress) -> Iterator[Segment]:
         done_s = 0.0
-        while batch := list(islice(windows, BATCH_WINDOWS)):
+        while batch := list(islice(windows, windows_per_batch(self.model, options.beam))):
             audible = [window for window in batch if window.audible]
-            with torch.inference_mode():
-                decoding = Decoding(self.model, audible, options, partial(progress, done_s))
-                decoded = iter(decoding.segments() if audible else ())
+            decoded = iter(self._decode(audible, options, partial(progress, done_s)) if audible else ())
             for window in batch:
                 done_s += window.end_s - window.start_s
                 yield next(decoded) if window.audible else Segment(window.start_s, window.end_s)
+
+    @torch.inference_mode()
+    def _decode(self, windows: list[Window], options: Options, on_step: Callable[[], None]) -> list[Segment]:
+        try:
+            return Decoding(self.model, windows, options, on_step).segments()
+        except torch.OutOfMemoryError as error:
+            raise InputError("The GPU ran out of memory; use a smaller beam or model, or the CPU.") from error

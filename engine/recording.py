@@ -1,5 +1,6 @@
 """Audio cut into windows that a model can hear at once."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Self
@@ -14,6 +15,7 @@ from engine.models.speech_model import Encoding, SpeechModel
 
 LONGEST_S = 30
 SHORTEST_S = 0.1  # Less than this holds no word, and is too little for Zipformer's convolutions.
+ENCODED_AT_ONCE_S = 2 * LONGEST_S
 EARLIEST_CUT_S = 18
 SHORTEST_TAIL_S = 3  # A word or two alone is too little to detect the language from.
 PAUSE_S = 0.5  # Cuts go to the middle of the quietest stretch of this length.
@@ -28,11 +30,6 @@ class Window:
     voice: Voice
     encoding: Encoding | None = None
     uncorrected: dict[tuple[str | None, int], Track] = field(default_factory=dict)  # by language and beam
-
-    def encode(self, model: SpeechModel) -> Encoding:
-        if self.encoding is None:
-            self.encoding = model.encode([torch.tensor(self.samples, device=model.device)])
-        return self.encoding
 
     def blank(self) -> "Window":
         return Window(self.samples, self.start_s, Voice(self.samples))
@@ -63,6 +60,22 @@ class Recording:
         return cls(
             audio, tuple(Window(part, start / SAMPLE_RATE, Voice(part)) for start, part in spans), owner
         )
+
+
+def encode_windows(
+    model: SpeechModel, windows: Sequence[Window], on_step: Callable[[], None] = lambda: None
+) -> list[Encoding]:
+    """Each window's encoder output, which is computed only once."""
+    missing = [window for window in windows if window.encoding is None]
+    while missing:
+        on_step()
+        # Padded, a group is no longer than `ENCODED_AT_ONCE_S`, which bounds memory and the wait to cancel.
+        size = int(ENCODED_AT_ONCE_S * SAMPLE_RATE // max(len(window.samples) for window in missing))
+        group, missing = missing[:size], missing[size:]
+        encoding = model.encode([torch.tensor(window.samples, device=model.device) for window in group])
+        for window, one in zip(group, encoding.split(), strict=True):
+            window.encoding = one
+    return [window.encoding for window in windows if window.encoding]
 
 
 def _best_cut(samples: Samples) -> int:

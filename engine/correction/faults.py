@@ -46,9 +46,17 @@ class Finding:
     frontier: int  # the last frame that the steps before it reached
     repaired: bool = False
 
+    @property
+    def is_false_text(self) -> bool:
+        """The other faults lose speech."""
+        return self.kind in ("loop", "no_speech")
+
+    def spans(self, num_frames: int) -> bool:
+        return self.start == 0 and self.end >= num_frames
+
     def recurs(self, other: "Finding") -> bool:
         """Whether the other is the same trouble in the same place. Skips and early stops are alike."""
-        alike = (self.kind == "loop") == (other.kind == "loop")
+        alike = self.is_false_text == other.is_false_text
         return alike and (
             self.start == other.start or max(self.start, other.start) < min(self.end, other.end)
         )

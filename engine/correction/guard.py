@@ -15,24 +15,24 @@ RUNAWAY_ECHOES = 16
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Outcome:
     reading: Reading
     findings: list[Finding]
 
 
-def guard(reading: Reading, evidence: Evidence) -> Generator[Repair, Track, Verdict]:
+def guard(reading: Reading, evidence: Evidence) -> Generator[Repair, Track, Outcome]:
     """Yields each repair to try and is sent the track that it gave, so the caller can batch windows."""
     original = findings = evidence.audit(reading)
-    if any(finding.kind == "no_speech" for finding in findings):
-        return Verdict(reading.until(0), [replace(finding, repaired=True) for finding in findings])
+    if silence := [each for each in findings if each.kind == "no_speech" and each.spans(reading.num_frames)]:
+        return Outcome(reading.until(0), [replace(silence[0], repaired=True)])
 
     budget = MAX_REPAIRS
     failed: list[Finding] = []
     while untried := [finding for finding in findings if not any(map(finding.recurs, failed))]:
         finding = min(untried, key=lambda finding: finding.step)
         best = reading
-        if finding.kind == "loop" and (not reading.ended or finding.end >= reading.frames[-1]):
-            # Nothing follows this loop, so ending before it is a repair, which a new decode has to beat.
+        if finding.is_false_text and (not reading.ended or finding.end >= reading.frames[-1]):
+            # Nothing follows this fault, so ending before it is a repair, which a new decode has to beat.
             best = min(reading, reading.until(finding.step), key=evidence.cost)
         for repair in evidence.repairs(reading, finding)[:budget] if evidence.audit(best) else ():
             budget -= 1
@@ -45,7 +45,7 @@ def guard(reading: Reading, evidence: Evidence) -> Generator[Repair, Track, Verd
         reading, findings = best, evidence.audit(best)
 
     repaired = [replace(each, repaired=True) for each in original if not any(map(each.recurs, findings))]
-    return Verdict(reading, repaired + findings)
+    return Outcome(reading, repaired + findings)
 
 
 def is_runaway(reading: Reading, margin: int) -> bool:

@@ -38,6 +38,10 @@ class Reading:
         return self.end_token in self.tokens[-1:]
 
     @property
+    def num_frames(self) -> int:
+        return self.track.focus.shape[-1]
+
+    @property
     def num_tokens(self) -> int:
         """The end token aside."""
         return len(self.tokens) - self.ended
@@ -60,9 +64,9 @@ class Reading:
         return self._for_every_step(_best_path(self._heat * votes[self.spoken, None]))
 
     @property
-    def sharpness(self) -> float:
-        """The attention around a spoken token's peak, on average."""
-        return float(self._heat.max(-1).mean())
+    def sharpness(self) -> NDArray[np.float32]:
+        """For each spoken token, the attention around its peak."""
+        return self._heat.max(-1)
 
     @property
     def log_prob(self) -> float:

@@ -46,15 +46,14 @@ class Lens:
 
     def __call__(self, layer: int, weights: Tensor) -> Tensor:
         self.raw.append(weights)
-        if self.rule is not None and layer in self.rule.layers:
-            weights = self.rule.edit(weights, self.layer_anchors(layer))
-        self.used.append(weights)
-        return weights
+        self.used.append(self.edit(layer, weights))
+        return self.used[-1]
 
-    def layer_anchors(self, layer: int) -> Tensor:
-        """(batch, head, beam × query)."""
-        batch, num_heads = self.raw[layer].shape[:2]
-        return self.anchors[:, :, layer].reshape(batch, -1, num_heads).mT
+    def edit(self, layer: int, weights: Tensor) -> Tensor:
+        """The same edit, with nothing kept."""
+        if self.rule is None or layer not in self.rule.layers:
+            return weights
+        return self.rule.edit(weights, self._layer_anchors(layer, len(weights)))
 
     def fired(self) -> Tensor:
         """(row × query, branch): whether any head of any layer took each branch."""
@@ -68,7 +67,7 @@ class Lens:
         """Where (batch, head, beam × query) the layer's edit took each branch."""
         if self.rule is None or layer not in self.rule.layers:
             return {}
-        return self.rule.firings(self.raw[layer], self.layer_anchors(layer))
+        return self.rule.firings(self.raw[layer], self._layer_anchors(layer, len(self.raw[layer])))
 
     def focus(self, heads: Sequence[tuple[int, int]], lengths: Tensor) -> Tensor:
         """The heads' mean attention (row × query, frame), with padding frames zeroed.
@@ -80,3 +79,7 @@ class Lens:
         mean = torch.stack(chosen).mean(0)
         real = torch.arange(mean.shape[-1], device=mean.device) < lengths[:, None, None]
         return (mean * real).flatten(0, 1)
+
+    def _layer_anchors(self, layer: int, batch: int) -> Tensor:
+        """(batch, head, beam × query)."""
+        return self.anchors[:, :, layer].reshape(batch, -1, self.anchors.shape[-1]).mT

@@ -15,7 +15,7 @@ from engine.correction.voice import Voice
 
 TOKEN_S = 0.3  # γ marks where a token starts, so this much of the speech after it is that token's.
 LOST_SECOND_COST = 5.0  # in nats: a repair may be this much less likely for each second that it recovers
-ECHO_COST = 1.0
+FALSE_TEXT_COST = 1.0  # for each echoed token, and each invented passage
 RUNAWAY_COST = 1.0
 MIN_ECHOES = 4
 MISSED_BEAT = 1.5  # times the usual distance between the words of a chant
@@ -52,7 +52,7 @@ class VoiceEvidence:
         loops = self._loops(reading)
         if loops and not reading.ended:
             return [*self._gaps(reading.until(loops[0].step)), loops[0]][::-1]
-        return self._gaps(reading) + loops
+        return self._gaps(reading) + loops + self._inventions(reading)
 
     def cost(self, reading: Reading) -> float:
         loops = self._loops(reading)
@@ -63,13 +63,13 @@ class VoiceEvidence:
             self._speech(start, end) - self._longest_gap for start, end in pairwise(self._stops(reading))
         )
         lost_s = sum(max(frames, 0) for frames in unheard) * self.frame_s
-        return (
-            LOST_SECOND_COST * lost_s + ECHO_COST * int(reading.echoes(self.delta).sum()) - reading.log_prob
-        )
+        false_steps = int(reading.echoes(self.delta).sum()) + len(self._inventions(reading))
+        return LOST_SECOND_COST * lost_s + FALSE_TEXT_COST * false_steps - reading.log_prob
 
     def repairs(self, reading: Reading, finding: Finding) -> list[Repair]:
         """The tokens just before a fault may look at the right place and still be wrong, so later tries
-        roll further back. A loop feeds on its own text, so its first token is barred.
+        roll further back. A loop or an invention would only be written again, so each try must differ
+        at its first token.
         """
         if finding.step == len(reading.tokens):
             return []  # The model can write no more tokens.
@@ -80,7 +80,7 @@ class VoiceEvidence:
                 Start(
                     reading.track.until(step),
                     anchor=int(reading.frames[step - 1]) if step else 0,
-                    barred_token=int(reading.tokens[step]) if finding.kind == "loop" else None,
+                    barred_token=int(reading.tokens[step]) if finding.is_false_text else None,
                 ),
                 release=finding.end,
             )
@@ -106,12 +106,17 @@ class VoiceEvidence:
     def _stops(self, reading: Reading) -> list[int]:
         return [0, *reading.frames[reading.spoken].tolist(), self.num_frames]
 
+    def _resumes(self, reading: Reading) -> list[int]:
+        """The step that follows each stop."""
+        return [0, *reading.spoken[1:].tolist(), reading.num_tokens]
+
     def _gaps(self, reading: Reading) -> list[Finding]:
         """Jumps are measured in speech, not in time, so a pause of any length is none."""
-        resumes = [0, *reading.spoken[1:].tolist(), reading.num_tokens]
         return [
             Finding("early_stop" if end == self.num_frames else "skip", start, end, step, frontier=start)
-            for (start, end), step in zip(pairwise(self._stops(reading)), resumes, strict=False)
+            for (start, end), step in zip(
+                pairwise(self._stops(reading)), self._resumes(reading), strict=False
+            )
             if end - start > self._longest_gap and self._speech(start, end) > self._longest_gap
         ]
 
@@ -127,25 +132,41 @@ class VoiceEvidence:
             for step, following in pairwise(steps[1:]):
                 if echoes[following] and self._is_pause(reading.frames[step]):
                     echoes[step:following] = True
-        runs = np.flatnonzero(np.diff(echoes, prepend=False, append=False)).reshape(-1, 2)
         frames = reading.frames.tolist()
         return [
             Finding(
                 "loop", frames[first - 1], frames[end - 1] + self.delta, first, frontier=frames[first - 1]
             )
-            for first, end in runs.tolist()
+            for first, end in _runs(echoes)
             if end - first >= MIN_ECHOES or overcounts.intersection(range(first, end))
         ]
 
     def _is_pause(self, frame: int) -> bool:
-        return self._speech(frame, min(frame + self._token_frames, self.num_frames)) < self.delta
+        return (
+            self._speech(frame, min(frame + self._token_frames, self.num_frames)) * self.frame_s
+            < SHORTEST_TOKEN_S
+        )
+
+    def _inventions(self, reading: Reading) -> list[Finding]:
+        """Runs of tokens far from any voice, on which the decoder attended to nothing in particular."""
+        if not (reading.sharpness < DIFFUSE_FOCUS).any():
+            return []
+        frames, stops, steps = reading.frames[reading.spoken], self._stops(reading), self._resumes(reading)
+        first, last = (
+            (frames + reach).clip(0, self.num_frames) for reach in (-self._token_frames, self._token_frames)
+        )
+        return [
+            Finding("no_speech", int(first[start]), int(last[end - 1]), steps[start], stops[start])
+            for start, end in _runs(self._speech_before[first] == self._speech_before[last])
+            if reading.sharpness[start:end].mean() < DIFFUSE_FOCUS
+        ]
 
     def _is_silent(self, reading: Reading) -> bool:
         """The detector's doubt alone never removes words: the model must show a sign too."""
         num_spoken = len(reading.spoken)
         if not num_spoken:
             return self.voice.is_absent
-        diffuse = reading.sharpness < DIFFUSE_FOCUS
+        diffuse = reading.sharpness.mean() < DIFFUSE_FOCUS
         if not diffuse and self.no_speech_probability < NO_SPEECH_PROBABILITY:
             return False
         if self.voice.is_absent:
@@ -153,3 +174,8 @@ class VoiceEvidence:
         # A stray sound may pass for a little voice. Unsure text that needs more voice than that is invented.
         needed_s = LITTLE_VOICE_S if diffuse else SHORTEST_TOKEN_S * num_spoken
         return reading.log_prob / num_spoken < UNSURE_LOG_PROB and self.voice.duration_s < needed_s
+
+
+def _runs(flags: NDArray[np.bool_]) -> list[list[int]]:
+    """The start and end of each run of true flags."""
+    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist()

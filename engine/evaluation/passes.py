@@ -14,7 +14,7 @@ from engine.evaluation.results import Marks, Outcome, Result
 from engine.evaluation.systems import System, baseline
 from engine.options import Options
 from engine.recognizer import Recognizer
-from engine.recording import Recording
+from engine.recording import Recording, encode_windows
 from engine.transcript import Transcript
 
 BATCH_UTTERANCES = 64
@@ -64,9 +64,8 @@ class Passes:
     def _encode(self, audios: Sequence[Audio]) -> tuple[list[Recording], float]:
         began, model = time.perf_counter(), self.recognizer.model
         recordings = [self.recognizer.prepare(audio) for audio in audios]
-        for window in (window for each in recordings for window in each.windows if window.audible):
-            self.check_stop()
-            window.encode(model)
+        audible = [window for each in recordings for window in each.windows if window.audible]
+        encode_windows(model, audible, self.check_stop)
         if model.device.type == "cuda":
             torch.cuda.synchronize(model.device)
         return recordings, time.perf_counter() - began

@@ -61,7 +61,7 @@ class Cache:
 
     @property
     def span(self) -> int:
-        """The positions that attention reads. It grows in blocks, since every new shape costs a new kernel."""
+        """The positions that attention reads. It grows in blocks, since each shape costs a new kernel."""
         return math.ceil(self.length / CACHE_BLOCK) * CACHE_BLOCK
 
     def extend(self, layer: int, positions: Tensor, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:

@@ -20,6 +20,8 @@ def load_model(
     model.to(target, torch.float32).eval()
     if not exact:
         model.speed_up()
+    elif target.type == "cuda":
+        torch.backends.cudnn.allow_tf32 = False  # By default, convolutions round their inputs to 10 bits.
     return model
 
 

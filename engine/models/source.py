@@ -1,10 +1,11 @@
 """Where a model's files are: a folder, a single file or a Hugging Face repository."""
 
 import errno
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import huggingface_hub
 from httpx2 import HTTPError
@@ -58,6 +59,16 @@ class Source:
                 "the disk is full" if getattr(error, "errno", None) == errno.ENOSPC else "the download failed"
             )
             raise InputError(f"The model {self.name} is incomplete: {cause} at {file}.") from error
+
+    def read_json(self, file: str) -> dict[str, Any]:
+        """A file's JSON object. It is empty if the file is absent, or blank as in some repositories."""
+        if file not in self.files:
+            return {}
+        content = self.fetch(file).read_bytes().strip() or b"{}"
+        try:
+            return {**json.loads(content)}
+        except (ValueError, TypeError) as error:
+            raise InputError(f"The {file} of {self.name} is not a valid JSON object.") from error
 
     @classmethod
     def _repository(cls, name: str, on_download: OnDownload | None) -> Self:

@@ -53,7 +53,7 @@ class SpeechModel(nn.Module, ABC):
 
     tokenizer: Tokenizer
     decoder: Decoder | None
-    ctc: nn.Module | None  # (batch, frame, width) -> (batch, frame, token) log-probabilities; 0 is blank
+    ctc: nn.Module | None  # (batch, frame, width) -> (batch, frame, token) log-probabilities
     transducer: nn.Module | None
     frame_s: float
     end_token: int

@@ -49,7 +49,7 @@ class Batch:
         """Run in one pass the steps that wrote these tokens (step,), edited from their anchors.
 
         There is one entry per beam, an utterance's together. The lens's queries begin with the prompt,
-        so step i is query `prompt_length - 1 + i`.
+        so step i is query `prompt_length - 1 + i`. Given a cache, it fills that and keeps no weights.
         """
         beam = len(tokens) // len(self)
         prompts = torch.tensor([prompt.tokens for prompt in self.prompts], device=self.lengths.device)
@@ -57,5 +57,5 @@ class Batch:
         steps = pad_sequence(list(anchors), batch_first=True, padding_value=NO_ANCHOR)
         lens = Lens(rule, functional.pad(steps, (0, 0, 0, 0, prompts.shape[1] - 1, 0), value=NO_ANCHOR))
         if inputs.numel():
-            self.decoder(inputs, self.memory, cache=cache, edit=lens)
+            self.decoder(inputs, self.memory, cache=cache, edit=lens if cache is None else lens.edit)
         return lens

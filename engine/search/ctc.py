@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from engine.models.speech_model import Encoding, SpeechModel
-from engine.models.zipformer.config import BLANK
 from engine.search.hypothesis import Hypothesis
+from engine.text.tokenizer import BLANK
 
 Tokens = tuple[int, ...]
 

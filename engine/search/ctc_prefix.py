@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from engine.models.zipformer.config import BLANK
+from engine.text.tokenizer import BLANK
 
 CTC_WEIGHT = 0.5  # CTC's share of a score; the decoder has the rest
 _LEAST_LOG_PROB = -60.0  # keeps every probability clear of zero in float32

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 
 from engine.correction.evidence import Evidence
-from engine.correction.guard import Verdict, guard
+from engine.correction.guard import Outcome, guard
 from engine.correction.reading import Reading
 from engine.correction.steering import Repair, Steering
 from engine.correction.track import Track
@@ -21,11 +21,11 @@ def repair(
     options: Options,
     abandon: Callable[[Track], bool],
     on_step: Callable[[], None] = lambda: None,
-) -> list[Verdict]:
-    """The guard's verdict on each utterance's uncorrected decode."""
+) -> list[Outcome]:
+    """The guard's outcome on each utterance's uncorrected decode."""
     layers = options.layer_indices(batch.decoder.config.num_layers)
     guards = [guard(*each) for each in zip(readings, evidence, strict=True)]
-    verdicts: dict[int, Verdict] = {}
+    outcomes: dict[int, Outcome] = {}
     answers: dict[int, Track | None] = dict.fromkeys(range(len(guards)))
     while True:
         repairs: dict[int, Repair] = {}
@@ -33,9 +33,9 @@ def repair(
             try:
                 repairs[index] = next(guards[index]) if answer is None else guards[index].send(answer)
             except StopIteration as done:
-                verdicts[index] = done.value
+                outcomes[index] = done.value
         if not repairs:
-            return [verdicts[index] for index in range(len(guards))]
+            return [outcomes[index] for index in range(len(guards))]
         faulty = batch.select(torch.tensor(list(repairs), device=batch.lengths.device))
         courses = [evidence[index].course for index in repairs]
         releases = [each.release for each in repairs.values()]

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from engine.models.speech_model import Encoding, SpeechModel
-from engine.models.zipformer.config import BLANK
 from engine.models.zipformer.transducer import NO_TOKEN, Transducer
 from engine.search.hypothesis import Hypothesis
+from engine.text.tokenizer import BLANK
 
 _LOOKAHEAD_FRAMES = 8
 _HASH_MULTIPLIER = 6_364_136_223_846_793_005  # Knuth's, for arithmetic modulo 2⁶⁴

@@ -13,12 +13,12 @@ from text_to_num import alpha2digit
 from whisper_normalizer.english import EnglishTextNormalizer
 
 from engine.errors import InputError
+from engine.text.words import UNSPACED_SCRIPTS
 
 Normalizer = Callable[[str, str | None], list[str]]  # (text, language code) to units
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_CHARACTER = regex.compile(rf"[{_UNSPACED}]\p{{M}}*")
-_WORD = regex.compile(rf"{_CHARACTER.pattern}|[^\s{_UNSPACED}]+")
+_CHARACTER = regex.compile(rf"[{UNSPACED_SCRIPTS}]\p{{M}}*")
+_WORD = regex.compile(rf"{_CHARACTER.pattern}|[^\s{UNSPACED_SCRIPTS}]+")
 # All but letters, marks and digits; an apostrophe inside a word and a point inside a number stay.
 _PUNCTUATION = regex.compile(r"(?:(?<=\p{L})'(?=\p{L})|(?<=\d)\.(?=\d))(*SKIP)(*FAIL)|[^\p{L}\p{M}\p{N}]")
 _INVISIBLE = regex.compile(r"(?!\u200b)\p{Cf}|\p{Variation_Selector}")

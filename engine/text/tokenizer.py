@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+BLANK = 0  # the token of a CTC or transducer head that writes nothing
+
 
 class Tokenizer(Protocol):
     def pieces(self, tokens: Sequence[int]) -> list[str]:

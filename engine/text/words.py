@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import regex
 
-_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]")
-_WIDE_PUNCTUATION = regex.compile(r"[\u3000-\u303f\uff00-\uff65ー]")
+UNSPACED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_NEEDS_NO_SPACE = regex.compile(rf"[{UNSPACED_SCRIPTS}\u3000-\u303f\uff00-\uff65]")  # and wide punctuation
 
 
 def is_spoken(piece: str) -> bool:
@@ -34,4 +34,4 @@ def join_words(words: Iterable[str]) -> str:
 
 def _touches(left: str, right: str) -> bool:
     """Whether one word would follow the other with no space between."""
-    return any(script.search(left[-1:] + right[:1]) for script in (_UNSPACED, _WIDE_PUNCTUATION))
+    return bool(_NEEDS_NO_SPACE.search(left[-1:] + right[:1]))

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torchaudio.functional import forced_align
 
-from engine.models.zipformer.config import BLANK
+from engine.text.tokenizer import BLANK
 from engine.training.losses import Labels
 
 TOLERANCE_FRAMES = 2

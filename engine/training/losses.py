@@ -11,10 +11,10 @@ from torch.nn.utils.rnn import pad_sequence
 from torchaudio.functional import rnnt_loss
 
 from engine.models.speech_model import Encoding
-from engine.models.zipformer.config import BLANK
 from engine.models.zipformer.layers import valid_frames
 from engine.models.zipformer.model import Zipformer
 from engine.models.zipformer.transducer import Transducer
+from engine.text.tokenizer import BLANK
 
 LABEL_SMOOTHING = 0.1
 IGNORED = -1

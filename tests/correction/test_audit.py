@@ -22,10 +22,10 @@ def evidence(*speech_s, no_speech_probability=0.0):
     return VoiceEvidence(voice, no_speech_probability, FRAMES, 0.02, delta=5, nu=60)
 
 
-def reading(frames, tokens=None, log_prob=-0.1, ended=True):
+def reading(frames, tokens=None, log_prob=-0.1, ended=True, sharpness=0.3):
     tokens = [*(tokens or range(3, 3 + len(frames))), *[END] * ended]
     focus = torch.zeros(len(tokens), FRAMES)
-    focus[range(len(frames)), list(frames)] = 0.3
+    focus[range(len(frames)), list(frames)] = torch.tensor(sharpness)
     track = Track.empty((1, len(tokens)), (1, 1), FRAMES, "cpu").map(lambda values: values[0].zero_())
     track = Track(torch.tensor(tokens), track.log_probs + log_prob, track.anchors, focus, track.fired)
     return Reading(track, SYMBOLS, END)
@@ -82,7 +82,17 @@ def test_the_detector_alone_removes_no_words():
     assert faults(evidence((0, 10), no_speech_probability=0.8), reading(STEADY)) == []
 
 
-def verdict_when_repairs_give(original, redone):
+def test_words_in_a_silence_are_invented_only_if_attention_is_diffuse_too():
+    frames, witness = [10, 30, 50, 70, 400, 420], evidence((0, 2))
+    assert faults(witness, reading(frames)) == []
+    invented = reading(frames, sharpness=[0.3] * 4 + [0.03] * 2)
+    assert faults(witness, invented) == [("no_speech", 385, 435)]
+    with pytest.raises(StopIteration) as done:
+        next(guard(invented, witness))
+    assert done.value.value.reading.tokens.tolist() == [3, 4, 5, 6, END]
+
+
+def outcome_when_repairs_give(original, redone):
     guarding = guard(original, evidence((0, 10)))
     repairs = [next(guarding)]
     while len(repairs) <= MAX_REPAIRS:
@@ -94,24 +104,24 @@ def verdict_when_repairs_give(original, redone):
 
 
 def test_a_repair_rolls_back_to_the_fault_and_is_kept_if_better():
-    verdict, (repair,) = verdict_when_repairs_give(reading(JUMPING), reading(STEADY))
+    outcome, (repair,) = outcome_when_repairs_give(reading(JUMPING), reading(STEADY))
     assert (len(repair.start.kept), repair.start.anchor, repair.release) == (7, 130, 350)
-    assert verdict.reading.num_tokens == len(STEADY)
-    assert [(each.kind, each.repaired) for each in verdict.findings] == [("skip", True)]
+    assert outcome.reading.num_tokens == len(STEADY)
+    assert [(each.kind, each.repaired) for each in outcome.findings] == [("skip", True)]
 
 
 def test_a_repair_that_fills_the_gap_with_guesses_is_dropped():
     original = reading(JUMPING)
-    verdict, _ = verdict_when_repairs_give(original, reading(STEADY, log_prob=-3.0))
-    assert verdict.reading is original
-    assert [(each.kind, each.repaired) for each in verdict.findings] == [("skip", False)]
+    outcome, _ = outcome_when_repairs_give(original, reading(STEADY, log_prob=-3.0))
+    assert outcome.reading is original
+    assert [(each.kind, each.repaired) for each in outcome.findings] == [("skip", False)]
 
 
 def test_a_loop_that_cannot_be_broken_is_cut_and_the_lost_speech_reported():
     runaway = reading([10, 30] + [50] * 40, [3, 4] + [5] * 40, ended=False)
-    verdict, _ = verdict_when_repairs_give(runaway, runaway)
-    assert verdict.reading.tokens.tolist() == [3, 4, 5, END]
-    assert {(each.kind, each.repaired) for each in verdict.findings} == {
+    outcome, _ = outcome_when_repairs_give(runaway, runaway)
+    assert outcome.reading.tokens.tolist() == [3, 4, 5, END]
+    assert {(each.kind, each.repaired) for each in outcome.findings} == {
         ("loop", True),
         ("early_stop", False),
     }

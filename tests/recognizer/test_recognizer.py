@@ -4,9 +4,10 @@ import pickle
 import numpy as np
 import pytest
 
-from engine import Audio, InputError, Options
+from engine import Audio, InputError, Options, Recognizer
 from engine.analysis.scoring import score
 from engine.analysis.sinks import analyse_sinks
+from engine.batching import windows_per_batch
 from engine.recording import LONGEST_S, Recording
 
 
@@ -90,6 +91,21 @@ def test_raising_from_progress_cancels(zipformer_digits, strings):
 def test_options_that_cannot_be_followed(whisper_tiny, options, message):
     with pytest.raises(InputError, match=message):
         whisper_tiny.transcribe([], Options(**options))
+
+
+def test_bare_samples_are_refused_with_the_way_to_wrap_them(whisper_tiny):
+    with pytest.raises(InputError, match=r"Audio\.from_array"):
+        whisper_tiny.transcribe(np.zeros(16_000))
+
+
+def test_a_wide_beam_gets_a_smaller_batch(whisper_base):
+    assert [windows_per_batch(whisper_base.model, beam) for beam in (1, 32)] == [8, 5]
+
+
+def test_a_blank_config_beside_a_zipformer_is_passed_over(data, tmp_path):
+    (tmp_path / "config.json").touch()
+    (tmp_path / "exp").symlink_to(data / "zipformer" / "digits")
+    assert Recognizer.load(tmp_path).num_layers == 6
 
 
 @pytest.mark.parametrize("seed", range(6))

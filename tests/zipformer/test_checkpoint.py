@@ -205,7 +205,7 @@ FAULTS = {
         lambda folder: (folder / "config.json").unlink(),
         "attention_decoder_num_heads cannot be read",
     ),
-    "bad JSON": (edit_bytes("config.json", lambda raw: raw[:-5]), "not valid JSON"),
+    "bad JSON": (edit_bytes("config.json", lambda raw: raw[:-5]), "not a valid JSON object"),
     "newer": (edit_config(format_version=2), "format version 2"),
     "other config": (edit_config(num_encoder_layers=10**9), "gives num_encoder_layers as"),
     "not a number": (edit_config(pos_dim="wide"), "pos_dim must be a whole number"),

@@ -1,6 +1,5 @@
 """Whisper from the files that transformers saves."""
 
-import json
 import re
 from pickle import UnpicklingError
 from typing import Any
@@ -39,7 +38,7 @@ _NAMES = {
 
 
 def is_whisper(source: Source) -> bool:
-    return _json(source, "config.json").get("model_type") == "whisper"
+    return source.read_json("config.json").get("model_type") == "whisper"
 
 
 def load_whisper(source: Source) -> Whisper:
@@ -54,10 +53,10 @@ def load_whisper(source: Source) -> Whisper:
 
 
 def _build(source: Source) -> Whisper:
-    config = _json(source, "config.json")
+    config = source.read_json("config.json")
     # Older checkpoints keep their generation settings in config.json.
     settings = config | {
-        key: value for key, value in _json(source, "generation_config.json").items() if value
+        key: value for key, value in source.read_json("generation_config.json").items() if value
     }
     vocabulary = _vocabulary(source)
     special = _special_tokens(source, vocabulary, settings)
@@ -78,13 +77,6 @@ def _build(source: Source) -> Whisper:
     if all(layer < config["decoder_layers"] for layer, _ in listed):
         model.alignment_heads = listed
     return model
-
-
-def _json(source: Source, file: str) -> Json:
-    try:
-        return dict(json.loads(source.fetch(file).read_bytes())) if file in source.files else {}
-    except (json.JSONDecodeError, UnicodeDecodeError, TypeError) as error:
-        raise InputError(f"The {file} of {source.name} is not a valid JSON object.") from error
 
 
 def _encoder_config(config: Json) -> EncoderConfig:
@@ -124,7 +116,7 @@ def _vocabulary(source: Source) -> tokenizers.Tokenizer:
         except ValueError as error:
             raise InputError(f"The tokenizer.json of {source.name} is damaged.") from error
     # Many fine-tunes were saved with only the slow tokenizer's files. Decoding needs no merges.
-    ids = _json(source, "vocab.json") | _json(source, "added_tokens.json")
+    ids = source.read_json("vocab.json") | source.read_json("added_tokens.json")
     vocabulary = tokenizers.Tokenizer(tokenizers.models.BPE(ids, merges=[]))
     vocabulary.decoder = tokenizers.decoders.ByteLevel()
     vocabulary.add_special_tokens([name for name in ids if name.startswith("<|")])

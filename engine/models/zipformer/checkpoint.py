@@ -38,7 +38,7 @@ def load_zipformer(source: Source) -> Zipformer:
     token_files = _find_tokens(source, folders)
     weights, options = _read_checkpoint(source.fetch(weights_file))
     if config_files := [file for folder in folders if (file := str(folder / CONFIG)) in source.files]:
-        options |= _read_options(source.fetch(config_files[0]))
+        options |= _read_options(source, config_files[0])
     config = _configure(source.name, weights, options)
     tokenizer = _choose_tokens(source, token_files, config.vocab_size)
     model = Zipformer(config, tokenizer)
@@ -150,16 +150,11 @@ def _why_unreadable(path: Path, error: Exception) -> str:
     return "is damaged, incomplete or not a PyTorch file"
 
 
-def _read_options(path: Path) -> dict[str, Any]:
-    try:
-        options = json.loads(path.read_bytes().strip() or b"{}")  # Some repositories keep an empty one.
-    except ValueError as error:
-        raise InputError(f"{path} is not valid JSON.") from error
-    if not isinstance(options, dict):
-        raise InputError(f"{path} is not a JSON object of options.")
+def _read_options(source: Source, file: str) -> dict[str, Any]:
+    options = source.read_json(file)
     if (version := options.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
         raise InputError(
-            f"{path} has format version {version}; this Gammascope reads version {FORMAT_VERSION}."
+            f"The model {source.name} has format version {version}; this Gammascope reads version {FORMAT_VERSION}."
         )
     return options
 

@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any, Self
 
 from engine.errors import InputError
+from engine.text.tokenizer import BLANK
 
-BLANK = 0
 _PER_STACK = (
     "num_encoder_layers",
     "encoder_dim",

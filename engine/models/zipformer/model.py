@@ -10,12 +10,13 @@ from torch.nn.utils.rnn import pad_sequence
 from engine.models.decoder import Decoder, DecoderConfig, Memory
 from engine.models.shapers import Scheduled, Whiten
 from engine.models.speech_model import Encoding, Prompt, SpeechModel
-from engine.models.zipformer.config import BLANK, ZipformerConfig
+from engine.models.zipformer.config import ZipformerConfig
 from engine.models.zipformer.embed import MIN_FEATURE_FRAMES, ConvEmbed
 from engine.models.zipformer.encoder import Encoder
 from engine.models.zipformer.features import PADDING_VALUE, fbank
 from engine.models.zipformer.transducer import Transducer
 from engine.text.symbols import SymbolTable
+from engine.text.tokenizer import BLANK
 
 _DROPOUT = 0.1
 _CPU_BATCH_FRAMES = 1200  # A CPU gains from batching only short clips; beyond this it just pays for padding.
