@@ -1,7 +1,7 @@
 """A job is a process that owns a folder. This is what it and its watchers share. Loads without torch.
 
 settings.json    what the job was asked to do
-status.json      the Status
+status.json      the kind of job, and its Status
 lock, stop       held while the job's process lives; present once it is asked to stop
 log.txt
 """
@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from filelock import FileLock, Timeout
 
@@ -45,6 +45,7 @@ class Status:
 @dataclass(frozen=True)
 class JobFolder:
     path: Path
+    kind: ClassVar[str]
 
     @property
     def log_file(self) -> Path:
@@ -65,13 +66,13 @@ class JobFolder:
 
     def status(self) -> Status:
         was_alive = self.is_alive()
-        status = Status(**self.read("status.json"))
+        status = self._saved_status()
         if status.is_active and not was_alive and not self.is_alive():
             return Status("interrupted", "The process ended without warning.")
         return status
 
     def set_status(self, status: Status) -> None:
-        self.write("status.json", asdict(status))
+        self.write("status.json", {"kind": self.kind, **asdict(status)})
 
     def request_stop(self) -> None:
         """Ask the run's process to save its state and end."""
@@ -90,13 +91,15 @@ class JobFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Own the folder, which must be new, empty or a run."""
+        """Own the folder, which must be new, empty or a run of this kind."""
         self._make()
         try:
             held = FileLock(self.path / "lock").acquire(timeout=LOCK_WAIT_S)
         except Timeout:
             raise InputError(f"Another process is already running in {self.path}.") from None
         with held:
+            if self.is_run():
+                self._saved_status()
             (self.path / "stop").unlink(missing_ok=True)
             yield
 
@@ -130,6 +133,12 @@ class JobFolder:
     def write(self, name: str, content: dict[str, Any]) -> None:
         with replacing(self.path / name) as draft:
             draft.write_text(json.dumps({"format_version": FORMAT_VERSION, **content}, indent=1) + "\n")
+
+    def _saved_status(self) -> Status:
+        saved = self.read("status.json")
+        if saved.pop("kind", None) != self.kind:
+            raise InputError(f"{self.path} holds another kind of run; give a new or empty folder.")
+        return Status(**saved)
 
     def _make(self) -> None:
         try:

@@ -13,6 +13,7 @@ import soundfile
 from numpy.typing import ArrayLike
 
 from engine.audio.decoding import (
+    CUT_SHORT,
     LIBSNDFILE_MAGIC,
     MAX_DURATION_S,
     Blocks,
@@ -36,6 +37,7 @@ class Audio:
     name: str
     notes: tuple[str, ...] = ()
     source_channels: int = 1
+    damaged: bool = False  # Some of the file's audio could not be read.
 
     @property
     def duration_s(self) -> float:
@@ -110,4 +112,4 @@ def _assemble(decode: Callable[[list[str]], Blocks], name: str, channel: int | N
         level = np.partition(abs(samples), rank := max(0, len(samples) - 400))[rank]
         samples = np.clip(samples / max(1, min(peak, 4 * level)), -1, 1)
         notes.append(f"{name} has samples far beyond full scale, which were brought into range.")
-    return Audio(samples, name, tuple(notes), max(mixer.covariances))
+    return Audio(samples, name, tuple(notes), max(mixer.covariances), damaged=f"{name} {CUT_SHORT}." in notes)

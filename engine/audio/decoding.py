@@ -32,7 +32,7 @@ _FFMPEG_OPTIONS = {
 LIBSNDFILE_MAGIC = (b"RIFF", b"RIFX", b"RF64", b"FORM", b".snd", b"fLaC")
 _BARE_STREAMS = ("aac", "ac3", "amr", "dts", "eac3", "loas", "mp3")
 _BLOCK_FRAMES = 1 << 16
-_CUT_SHORT = "is cut short or damaged, so only the audio that it still holds was read"
+CUT_SHORT = "is cut short or damaged, so only the audio that it still holds was read"
 
 
 class UnknownLengthError(Exception):
@@ -56,7 +56,7 @@ def decode_libsndfile(path: Path, name: str, notes: list[str]) -> Blocks:
         # Sizes of about 2 GiB and 4 GiB are what programs writing to a pipe put for "unknown".
         sizes = re.search(r"(?:data|SSND|Data Size|Riff size) *: (\d+) \(should be (\d+)\)", sound.extra_info)
         if sizes and int(sizes[2]) < int(sizes[1]) and int(sizes[1]) % 2**31 < 0x7F00_0000:
-            notes.append(f"{name} {_CUT_SHORT}.")
+            notes.append(f"{name} {CUT_SHORT}.")
 
 
 @contextmanager
@@ -92,7 +92,7 @@ def decode_ffmpeg(path: Path, name: str, notes: list[str]) -> Blocks:
         while arrays := [_frame_samples(frame) for frame in islice(run, 64)]:
             yield to_float(np.concatenate(arrays)), rate
     if not whole:
-        notes.append(f"{name} {_CUT_SHORT}.")
+        notes.append(f"{name} {CUT_SHORT}.")
 
 
 def _is_whole(container: av.container.InputContainer, name: str) -> bool:

@@ -37,11 +37,11 @@ class Progress:
 
 
 class EvaluationFolder(JobFolder):
+    kind = "evaluation"
+
     def plan(self) -> Plan | None:
         """None until the run has opened its corpus and model."""
         saved = self.read("settings.json")
-        if saved and "systems" not in saved:
-            raise InputError(f"{self.path} holds another kind of run; give a new or empty folder.")
         return Plan.from_dict(saved) if saved else None
 
     def begin(self, status: Status) -> None:

@@ -49,4 +49,4 @@ class ClipStore:
 
     def read(self, first_sample: int, num_samples: int) -> Samples:
         pcm = np.fromfile(self.path, PCM, num_samples, offset=first_sample * PCM.itemsize)
-        return pcm.astype(np.float32) / FULL_SCALE
+        return np.divide(pcm, FULL_SCALE, dtype=np.float32)

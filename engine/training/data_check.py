@@ -155,7 +155,7 @@ def _audio_fault(utterance: Utterance, audio: Audio, max_clip_s: float) -> str |
         return f"{audio.name} has no transcript."
     if not MIN_CLIP_S <= audio.duration_s <= max_clip_s:
         return f"{audio.name} lasts {audio.duration_s:.2f} s, outside {MIN_CLIP_S} to {max_clip_s:g} s."
-    if any("cut short" in note for note in audio.notes):
+    if audio.damaged:
         return f"{audio.name} is cut short or damaged, so it may not hold all of its transcript."
     if utterance.text and not audio.samples.any():
         return f"{audio.name} is silent, but has a transcript."

@@ -8,7 +8,7 @@ import numpy as np
 from engine.corpus.loading import read_ahead
 from engine.training.data_check import TrainingData
 from engine.training.examples import Renderer, Speech
-from engine.training.options import TrainOptions
+from engine.training.options import Recipe, TrainOptions
 from engine.training.sampler import Example, plan_epoch
 from engine.world import World
 
@@ -29,8 +29,8 @@ class Step:
 
 
 class Feed:
-    def __init__(self, data: TrainingData, options: TrainOptions, world: World) -> None:
-        self.data, self.options, self.recipe, self.world = data, options, options.recipe, world
+    def __init__(self, data: TrainingData, options: TrainOptions, recipe: Recipe, world: World) -> None:
+        self.data, self.options, self.recipe, self.world = data, options, recipe, world
         noise = data.noise if data.noise.clips else None
         self.renderer = Renderer(data.train, options.perturb, noise)
 

@@ -29,15 +29,16 @@ class Learner:
     def __init__(self, options: TrainOptions, tokenizer: SymbolTable, world: World) -> None:
         self.options, self.world = options, world
         self.model = _first_model(options, tokenizer).to(world.device)
+        self.recipe = options.recipe(self.model.config)
         self.average = AveragedModel(self.model, multi_avg_fn=get_swa_multi_avg_fn())
-        self.eden = Eden(options.recipe.lr)
+        self.eden = Eden(self.recipe.lr)
         self.parameters = [parameter for parameter in self.model.parameters() if parameter.requires_grad]
         self.optimizer = (
             torch.optim.Adam(self.parameters, betas=ADAM_BETAS, fused=True)
             if options.optimizer == "adam"
             else ScaledAdam(self.parameters, clipping_scale=CLIPPING_SCALE)
         )
-        self.objective = world.share_gradients(Objective(self.model, options.recipe, options.cr_ctc))
+        self.objective = world.share_gradients(Objective(self.model, self.recipe, options.cr_ctc))
 
     @property
     def best(self) -> Zipformer:

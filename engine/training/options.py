@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, Self, cast
 
 from engine.errors import InputError
+from engine.models.zipformer.config import PRESETS, ZipformerConfig
 from engine.settings import Settings, setting
 
 REQUIRED = cast(Any, MISSING)
@@ -38,7 +39,7 @@ class TrainOptions(Settings):
     train: str = setting(REQUIRED, "training corpus: a NeMo manifest or a LibriSpeech folder")
     valid: str | None = setting(None, "validation corpus; if not given, a sample is held out of training")
     out: str = setting(REQUIRED, "the run's folder; the same command resumes a run found there")
-    preset: Literal["tiny", "small", "medium", "large"] = setting("tiny", "the model's size and its recipe")
+    preset: Literal["tiny", "small", "medium", "large"] = setting("tiny", "a new model's size and recipe")
     fine_tune: str | None = setting(None, "start from this Zipformer, keeping its size, heads and tokens")
     heads: Literal["attention", "ctc", "transducer", "all"] = setting(
         "attention", "what a new model has besides its CTC head"
@@ -70,10 +71,9 @@ class TrainOptions(Settings):
     device: str | None = setting(None, "such as cpu or cuda; the GPU if there is one")
     queue: str | None = setting(None, "a lock file; runs that name the same one take turns")
 
-    @property
-    def recipe(self) -> Recipe:
-        """The preset's recipe, with whatever was set here in place of its values."""
-        recipe = RECIPES[self.preset]
+    def recipe(self, model: ZipformerConfig) -> Recipe:
+        """The recipe of the preset nearest to the model in width, with whatever was set here in its place."""
+        recipe = RECIPES[min(PRESETS, key=lambda name: abs(PRESETS[name].output_dim - model.output_dim))]
         lr = ADAM_LR if self.optimizer == "adam" else recipe.lr
         recipe = replace(recipe, lr=lr * FINE_TUNING_LR_SHARE if self.fine_tune else lr)
         given = {field.name: getattr(self, field.name) for field in fields(Recipe)}

@@ -26,6 +26,8 @@ FREE_ON_RESUME = ("out", "device", "queue")  # settings that say where a run hap
 
 
 class RunFolder(JobFolder):
+    kind = "training"
+
     @property
     def metrics_file(self) -> Path:
         return self.path / "metrics.jsonl"
@@ -66,6 +68,8 @@ class RunFolder(JobFolder):
         with self.locked():
             if self.is_run() and (self.state_file.exists() or self.status().state == "finished"):
                 self._check_same(options)
+            elif (self.path / "checkpoints").exists():
+                raise InputError(f"{self.path} has lost its resume folder; fine-tune it into another run.")
             else:
                 self.set_status(Status("preparing"))
                 self.write("settings.json", asdict(options))

@@ -65,8 +65,9 @@ class Trainer:
     def __init__(self, options: TrainOptions, folder: RunFolder, world: World) -> None:
         self.options, self.folder, self.world = options, folder, world
         self.data = TrainingData.open(folder.resume_folder)
-        self.feed = Feed(self.data, options, world)
         self.learner = Learner(options, self.data.vocabulary.table, world)
+        self.recipe = self.learner.recipe
+        self.feed = Feed(self.data, options, self.recipe, world)
         self.position, self.interval = Position(), Interval()
         self.saved_at_s = 0.0
         self._restore()
@@ -79,6 +80,8 @@ class Trainer:
     def run(self, should_stop: Callable[[], bool]) -> bool:
         """Train until the budget is spent, which returns true, or until asked to stop."""
         self.learner.rehearse(self.feed.longest_batch())
+        if not self.position.updates:
+            self._save()  # Now no checkpoint can exist without a state to resume from.
         self.interval = Interval()
         start_s = time.monotonic() - self.position.elapsed_s
         while self.progress < 1:
@@ -95,9 +98,7 @@ class Trainer:
 
     def _update(self, step: Step) -> None:
         at = self.position
-        clock = Clock.fitted(
-            at.updates, at.epoch, self.progress, self.options.recipe.batch_s * self.world.size
-        )
+        clock = Clock.fitted(at.updates, at.epoch, self.progress, self.recipe.batch_s * self.world.size)
         loss = self.learner.update(step.speech, clock, step.seed)
         at.advance(step, skipped=loss is None)
         if at.skipped_in_a_row >= MAX_SKIPPED_IN_A_ROW:
@@ -144,7 +145,7 @@ class Trainer:
 
     def _validate(self) -> None:
         model, update = self.learner.best, self.position.updates
-        tallies = self.world.gather(tally(model, self.feed.validation(), self.options.recipe.ctc_weight))
+        tallies = self.world.gather(tally(model, self.feed.validation(), self.recipe.ctc_weight))
         if not self.world.is_first:
             return
         for destination in (self.folder.checkpoint(update), self.folder.path):

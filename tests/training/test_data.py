@@ -8,6 +8,7 @@ import torch
 
 from engine.errors import InputError
 from engine.models.source import Source
+from engine.models.zipformer.config import PRESETS
 from engine.text.symbols import SymbolTable
 from engine.training import spec_augment
 from engine.training.clips import ClipStore
@@ -24,14 +25,14 @@ def noise(duration_s):
 
 
 def test_the_data_check_lists_what_it_sets_aside(options, tones, tmp_path):
-    for name, duration_s in {"brief": 0.3, "long": 120, "blip": 0.05, "cut": 2}.items():
+    for name, duration_s in {"brief": 0.3, "long": 120, "talk": 120, "blip": 0.05, "cut": 2}.items():
         soundfile.write(tmp_path / f"{name}.wav", noise(duration_s), 16_000)
     soundfile.write(tmp_path / "silent.wav", np.zeros(16_000), 16_000)
     (tmp_path / "cut.wav").write_bytes((tmp_path / "cut.wav").read_bytes()[:30_000])
     faults = [
         ({"audio_filepath": "brief.wav", "text": "LOW HIGH " * 20}, "40 tokens do not fit in 0.30 s"),
         ({"audio_filepath": "long.wav", "text": "LOW"}, "lasts 120.00 s"),
-        ({"audio_filepath": "long.wav", "text": "LOW", "offset": 119, "duration": 3}, "past the end"),
+        ({"audio_filepath": "talk.wav", "text": "LOW", "offset": 119, "duration": 3}, "past the end"),
         ({"audio_filepath": "blip.wav", "text": "LOW"}, "lasts 0.05 s"),
         ({"audio_filepath": "missing.wav", "text": "LOW"}, "missing.wav does not exist"),
         ({"audio_filepath": "cut.wav", "text": "LOW"}, "cut short"),
@@ -39,7 +40,7 @@ def test_the_data_check_lists_what_it_sets_aside(options, tones, tmp_path):
         ({"audio_filepath": "brief.wav"}, "no transcript"),
         ({"text": "LOW"}, "no audio_filepath"),
     ]
-    good = [{"audio_filepath": "long.wav", "text": "LOW", "offset": 60, "duration": 2}]
+    good = [{"audio_filepath": "talk.wav", "text": "LOW", "offset": 60, "duration": 2}]
     rows = [json.dumps(row) for row in [*(row for row, _ in faults), *good]]
     (tmp_path / "mixed.jsonl").write_text("\n".join(rows) + "\n" + tones.read_text())
 
@@ -108,12 +109,25 @@ def test_an_epoch_holds_every_clip_once_within_its_limits(join_s):
     assert {example.speed for example in examples} == {0.9, 1, 1.1}
 
 
+@pytest.mark.parametrize(
+    ("size", "lr", "join_s"), [("tiny", 0.004, 8), ("small", 0.004, 0), ("large", 0.0045, 0)]
+)
+def test_fine_tuning_takes_the_recipe_of_the_models_size(options, size, lr, join_s):
+    recipe = options(fine_tune="any", join_s=None, batch_s=50.0).recipe(PRESETS[size])
+    assert (recipe.lr, recipe.join_s, recipe.batch_s) == (pytest.approx(lr), join_s, 50)
+
+
 def test_processes_split_an_epoch_between_them(options, tmp_path):
     run = options(join_s=0.0, batch_s=1.0)
     prepare_data(run, tmp_path, lambda: None)
 
     def seeds(rank, size):
-        feed = Feed(TrainingData.open(tmp_path), run, World(torch.device("cpu"), rank, size))
+        feed = Feed(
+            TrainingData.open(tmp_path),
+            run,
+            run.recipe(PRESETS["tiny"]),
+            World(torch.device("cpu"), rank, size),
+        )
         return [step.seed for step in feed.epoch(0, 0)]
 
     alone, first, second = seeds(0, 1), seeds(0, 2), seeds(1, 2)

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from engine.errors import InputError
-from engine.jobs import replacing
+from engine.evaluation.folder import EvaluationFolder
+from engine.jobs import Status, replacing
 from engine.training.run_folder import RunFolder
 
 
@@ -36,6 +37,20 @@ def test_a_folder_of_other_files_is_neither_claimed_nor_deleted(options, tmp_pat
     with pytest.raises(InputError, match="not a run"):
         RunFolder(tmp_path).delete()
     assert [file.name for file in tmp_path.iterdir()] == ["pretrained.pt"]
+
+
+def test_training_and_evaluation_refuse_each_others_folders(options, tmp_path):
+    evaluation = EvaluationFolder(tmp_path / "evaluation")
+    with evaluation.locked():
+        evaluation.begin(Status("stopped"))
+    with pytest.raises(InputError, match="another kind"), RunFolder(evaluation.path).claim(options()):
+        pass
+    assert (evaluation.status().state, evaluation.plan()) == ("stopped", None)
+
+    with RunFolder(tmp_path / "run").claim(options()):
+        pass
+    with pytest.raises(InputError, match="another kind"), EvaluationFolder(tmp_path / "run").locked():
+        pass
 
 
 def test_another_format_version_is_refused(tmp_path):

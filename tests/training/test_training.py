@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 import time
@@ -8,15 +9,29 @@ import pytest
 import torch
 from filelock import FileLock
 
-from app.commands.flags import to_flags
+from app.flags import to_flags
 from engine import InputError, Options, Recognizer
 from engine.training.job import train
 from engine.training.learner import Learner
 from engine.training.objective import Objective
 from engine.training.run_folder import RunFolder
+from engine.training.validation import Tally
 
 pytestmark = pytest.mark.usefixtures("miniature")
 COMMAND = ["-m", "app.cli", "train"]
+COMMAND_THAT_SAVES_EACH_RANK = """
+import torch
+from app.cli import main
+from engine.training.trainer import Trainer
+
+def run_and_save(trainer, should_stop, run=Trainer.run):
+    finished = run(trainer, should_stop)
+    torch.save(trainer.learner.model.state_dict(), f"{trainer.world.rank}.pt")
+    return finished
+
+Trainer.run = run_and_save
+raise SystemExit(main())
+"""
 
 
 def folder(options):
@@ -68,10 +83,10 @@ def test_a_run_stopped_after_every_update_ends_with_the_same_weights(options, mo
 
 def test_a_killed_process_resumes_to_the_same_weights(options, monkeypatch):
     monkeypatch.undo()  # The command has the whole tiny model, and so must the runs here.
-    unbroken, killed = options("unbroken", validations=2), options("killed", validations=2)
+    unbroken, killed = options("unbroken", validations=4), options("killed", validations=4)
     same_threads = {"OMP_NUM_THREADS": str(torch.get_num_threads())}
     with subprocess.Popen([sys.executable, *COMMAND, *to_flags(killed)], env=same_threads) as process:
-        while not folder(killed).state_file.exists():
+        while not folder(killed).state_file.exists() or len(folder(killed).validations()) < 2:
             assert process.poll() is None
             time.sleep(0.01)
         assert folder(killed).status().state == "running"
@@ -83,14 +98,21 @@ def test_a_killed_process_resumes_to_the_same_weights(options, monkeypatch):
     train(folder(killed).options())
     train(unbroken)
     torch.testing.assert_close(weights(killed), weights(unbroken), rtol=0, atol=0)
-    assert [validation.update for validation in folder(killed).validations()] == [4, 8]
+    assert [validation.update for validation in folder(killed).validations()] == [2, 4, 6, 8]
 
 
-def test_two_processes_share_an_epoch_and_its_validation(options):
+def test_two_processes_share_an_epoch_its_gradients_and_its_validation(options, tmp_path):
+    (tmp_path / "worker.py").write_text(COMMAND_THAT_SAVES_EACH_RANK)
     run = options(max_updates=None, max_epochs=1, join_s=0.0, batch_s=1.0, valid_s=10.0, heads="all")
     alone = options("alone", max_updates=None, max_epochs=1, join_s=0.0, batch_s=1.0)
     launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    subprocess.run([*launcher, "--nproc-per-node=2", *COMMAND, *to_flags(run)], check=True, timeout=300)
+    subprocess.run(
+        [*launcher, "--nproc-per-node=2", "worker.py", "train", *to_flags(run)],
+        check=True,
+        cwd=tmp_path,
+        timeout=300,
+    )
+    torch.testing.assert_close(torch.load(tmp_path / "0.pt"), torch.load(tmp_path / "1.pt"), rtol=0, atol=0)
     train(alone)
     (validation,) = folder(run).validations()
     assert validation.update == (folder(alone).validations()[0].update + 1) // 2
@@ -187,6 +209,23 @@ def test_a_finished_run_is_never_trained_over(options):
         train(options(max_updates=2))
     assert (Path(run.out) / "pretrained.pt").stat().st_mtime_ns == saved
     assert folder(run).status().state == "finished"
+
+
+def test_a_run_that_lost_its_state_keeps_its_checkpoints(options, monkeypatch):
+    train(run := options(), stop_after(1, monkeypatch))
+    shutil.rmtree(folder(run).resume_folder)
+    with pytest.raises(InputError, match="lost its resume folder"):
+        train(run)
+    assert (folder(run).checkpoint(1) / "pretrained.pt").exists()
+
+
+def test_a_run_that_fails_during_its_first_checkpoint_resumes(options, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.delattr(Tally, "picture")
+        with pytest.raises(AttributeError):
+            train(run := options(max_updates=1))
+    assert folder(run).checkpoint(1).exists()
+    assert train(run).state == "finished"
 
 
 def test_a_run_that_failed_its_data_check_can_be_corrected(options, tmp_path):

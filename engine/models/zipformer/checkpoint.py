@@ -1,12 +1,11 @@
 """Reading and writing Zipformers in icefall's layout."""
 
 import json
-import os
 import pickle
 import re
 import warnings
 import zipfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
@@ -14,6 +13,7 @@ import torch
 from torch import Tensor
 
 from engine.errors import InputError
+from engine.jobs import replacing
 from engine.models.source import Source
 from engine.models.zipformer.config import ZipformerConfig, parse_options
 from engine.models.zipformer.keys import icefall_key, infer_config
@@ -53,17 +53,12 @@ def export_zipformer(model: Zipformer, folder: Path, dtype: torch.dtype = torch.
     weights = {
         icefall_key(key): tensor.to("cpu", dtype, copy=True) for key, tensor in model.state_dict().items()
     }
-    _replace(folder / TOKENS, model.tokenizer.write)
-    _replace(folder / CONFIG, lambda path: path.write_text(options + "\n", encoding="utf-8"))
-    _replace(folder / WEIGHTS, lambda path: torch.save({"model": weights}, path))  # last: it marks a model
-
-
-def _replace(path: Path, write: Callable[[Path], object]) -> None:
-    partial = path.with_name(path.name + ".partial")
-    write(partial)
-    with partial.open("rb+") as file:
-        os.fsync(file.fileno())
-    partial.replace(path)
+    with replacing(folder / TOKENS) as draft:
+        model.tokenizer.write(draft)
+    with replacing(folder / CONFIG) as draft:
+        draft.write_text(options + "\n", encoding="utf-8")
+    with replacing(folder / WEIGHTS) as draft:  # last: it marks a model
+        torch.save({"model": weights}, draft)
 
 
 def _choose_weights(source: Source) -> str:
@@ -154,7 +149,7 @@ def _read_options(source: Source, file: str) -> dict[str, Any]:
     options = source.read_json(file)
     if (version := options.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
         raise InputError(
-            f"The model {source.name} has format version {version}; this Gammascope reads version {FORMAT_VERSION}."
+            f"The model {source.name} has format version {version}, which this release cannot read."
         )
     return options
 
