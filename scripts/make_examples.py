@@ -8,15 +8,16 @@ from voices import Voice, save, silence
 
 from assets import ROOT
 from engine.audio import Samples
+from engine.models.names import BUNDLED_MODEL, DEFAULT_MODEL
 
-MODEL = "openai/whisper-base"
 PAUSE_S = 0.4
 BIT_RATE = 48_000
 
-# Each example is a title and its lines, as (voice, text).
+# Each example is a title, a model and its lines, as (voice, text).
 EXAMPLES = {
     "skip": (
         "Skipped speech",
+        DEFAULT_MODEL,
         [
             ("cori", "The last train tonight leaves at eleven."),
             *[("ljspeech", "Please mind the gap between the train and the platform.")] * 3,
@@ -25,21 +26,33 @@ EXAMPLES = {
     ),
     "early-stop": (
         "Early stop",
+        DEFAULT_MODEL,
         [
             ("john", "May I have your attention please."),
             ("john", "A blue umbrella has been found in the waiting room."),
         ]
         * 3,
     ),
-    "true-repeat": ("True repeat", [("cori", "Please stand clear of the closing doors.")] * 3),
+    "true-repeat": ("True repeat", DEFAULT_MODEL, [("cori", "Please stand clear of the closing doors.")] * 3),
     "healthy": (
         "Healthy speech",
+        DEFAULT_MODEL,
         [
             ("ljspeech", "The ferry leaves the harbor at seven and reaches the island before noon."),
             (
                 "ljspeech",
                 "If the weather holds, we can walk to the lighthouse and be back in time for supper.",
             ),
+        ],
+    ),
+    "loop": (
+        "Loop, in digits",
+        BUNDLED_MODEL,
+        [
+            ("ljspeech", "Four four six seven."),
+            ("ljspeech", "Two four zero two."),
+            ("ljspeech", "One eight seven two."),
+            ("ljspeech", "Seven zero four seven."),
         ],
     ),
 }
@@ -53,11 +66,11 @@ def say(voice: str, text: str) -> Samples:
 
 def main() -> None:
     folder, index = ROOT / "examples", []
-    for name, (title, lines) in EXAMPLES.items():
+    for name, (title, model, lines) in EXAMPLES.items():
         parts = [part for line in lines for part in (silence(PAUSE_S), say(*line))]
         save(folder / f"{name}.mp3", np.concatenate([*parts, silence(PAUSE_S)]), BIT_RATE)
         text = " ".join(text for _, text in lines)
-        index.append({"title": title, "audio": f"{name}.mp3", "text": text, "model": MODEL})
+        index.append({"title": title, "audio": f"{name}.mp3", "text": text, "model": model})
     (folder / "examples.json").write_text(json.dumps(index, indent=2) + "\n")
 
 

@@ -35,6 +35,18 @@ def test_an_example_does_what_its_title_says(title, kind, recognizer):
     assert after.errors <= 1
 
 
+def test_the_papers_rule_and_the_guard_repair_the_loop_example():
+    example = EXAMPLES["Loop, in digits"]
+    recognizer = Recognizer.load(example["model"], device="cpu")
+    recording = recognizer.prepare(ROOT / "examples" / example["audio"])
+    off, *corrected = (
+        recognizer.transcribe(recording, Options(correction=name)) for name in ("off", "paper", "guard")
+    )
+    assert score(example["text"], off.text).insertions >= 3
+    assert [fault.kind for fault in off.faults] == ["loop"]
+    assert [score(example["text"], transcript.text).errors for transcript in corrected] == [0, 0]
+
+
 def test_the_starter_corpus_matches_its_manifests_and_holds_out_its_validation_text():
     rows = [
         json.loads(line)
