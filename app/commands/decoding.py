@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 import engine
-from app.commands.flags import add_flags, from_flags
+from app.flags import add_flags, from_flags
 from engine.models.names import DEFAULT_MODEL
 from engine.options import Options
 from engine.settings_file import SavedSettings

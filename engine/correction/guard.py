@@ -11,7 +11,7 @@ from engine.correction.track import Track
 
 MAX_REPAIRS = 12  # decodes per window
 MIN_GAIN = 0.5  # in nats
-RUNAWAY_ECHOES = 16
+RUNAWAY_STEPS = 32
 
 
 @dataclass(frozen=True)
@@ -23,13 +23,12 @@ class Outcome:
 def guard(reading: Reading, evidence: Evidence) -> Generator[Repair, Track, Outcome]:
     """Yields each repair to try and is sent the track that it gave, so the caller can batch windows."""
     original = findings = evidence.audit(reading)
-    if silence := [each for each in findings if each.kind == "no_speech" and each.spans(reading.num_frames)]:
-        return Outcome(reading.until(0), [replace(silence[0], repaired=True)])
-
     budget = MAX_REPAIRS
     failed: list[Finding] = []
     while untried := [finding for finding in findings if not any(map(finding.recurs, failed))]:
         finding = min(untried, key=lambda finding: finding.step)
+        if finding.kind == "no_speech" and finding.spans(reading.num_frames):
+            return Outcome(reading.until(0), [replace(finding, repaired=True)])
         best = reading
         if finding.is_false_text and (not reading.ended or finding.end >= reading.frames[-1]):
             # Nothing follows this fault, so ending before it is a repair, which a new decode has to beat.
@@ -50,4 +49,4 @@ def guard(reading: Reading, evidence: Evidence) -> Generator[Repair, Track, Outc
 
 def is_runaway(reading: Reading, margin: int) -> bool:
     """Whether a decode in progress has been looping for so long that the rest is not worth waiting for."""
-    return bool(reading.echoes(margin)[-RUNAWAY_ECHOES:].sum() == RUNAWAY_ECHOES)
+    return bool(reading.echoes(margin)[-RUNAWAY_STEPS:].sum() > RUNAWAY_STEPS / 2)

@@ -14,6 +14,7 @@ from engine.text.tokenizer import Tokenizer
 from engine.text.words import is_spoken
 
 SPREAD = 5  # frames over which a peak is summed, since heads disagree by a frame or two
+MIN_ECHOES = 4  # in a row, to make a loop
 
 Indices = NDArray[np.int64]
 
@@ -74,14 +75,27 @@ class Reading:
         return float(self.track.log_probs[self.spoken].sum())
 
     def echoes(self, margin: int) -> NDArray[np.bool_]:
-        """Which steps write a token again from the same place. A true repeat is heard somewhere else."""
-        return np.tril(self._twins(self.gamma, margin) | self._twins(self.frames, margin), -1).any(-1)
+        """Which steps repeat text with no audio to show for it. A true repeat is heard somewhere else.
+
+        A stall writes one token twice from the same frame. A rewind writes a passage twice, and since
+        `frames` cannot go back, one of the two is squeezed into a single frame.
+        """
+        tokens = self.tokens[self.spoken]
+        same = (tokens[:, None] == tokens) & ~np.eye(len(tokens), dtype=bool)
+        pairs = (same[1:, 1:] & same[:-1, :-1]).any(-1)  # each pair of neighbours that also stands elsewhere
+        repeated = np.append(pairs, False) | np.append(False, pairs)
+        squeezed = np.diff(self.frames[self.spoken], prepend=-SPREAD) <= SPREAD // 2
+        echoes = np.tril(self._twins(self.frames, margin), -1).any(-1)
+        for first, end in runs(repeated & squeezed):
+            if end - first >= MIN_ECHOES:
+                echoes[self.spoken[first] : self.spoken[end - 1] + 1] = True
+        return echoes
 
     @cached_property
     def chants(self) -> list[Indices]:
         """The steps of each run of one word, three or more long. Decoders lose count of these."""
-        runs = groupby(self.spoken, lambda step: self.pieces[step].strip().lower())
-        return [steps for _, run in runs if len(steps := np.array(list(run))) >= 3]
+        groups = groupby(self.spoken, lambda step: self.pieces[step].strip().lower())
+        return [steps for _, run in groups if len(steps := np.array(list(run))) >= 3]
 
     def until(self, step: int) -> Self:
         """The track as if it had ended at that step."""
@@ -104,6 +118,11 @@ class Reading:
         """Punctuation takes the frame of the spoken token before it."""
         latest = np.searchsorted(self.spoken, np.arange(len(self.tokens)), side="right")
         return np.concatenate([[0], frames])[latest]
+
+
+def runs(flags: NDArray[np.bool_]) -> list[list[int]]:
+    """The start and end of each run of true flags."""
+    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist()
 
 
 def _best_path(heat: NDArray[np.floating]) -> Indices:

@@ -8,16 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.correction.faults import Finding
-from engine.correction.reading import Reading
+from engine.correction.reading import MIN_ECHOES, Reading, runs
 from engine.correction.steering import Course, Repair
 from engine.correction.track import Start
 from engine.correction.voice import Voice
 
 TOKEN_S = 0.3  # γ marks where a token starts, so this much of the speech after it is that token's.
-LOST_SECOND_COST = 5.0  # in nats: a repair may be this much less likely for each second that it recovers
+LOST_SECOND_COST = 9.0  # in nats: a repair may be this much less likely for each second that it recovers
 FALSE_TEXT_COST = 1.0  # for each echoed token, and each invented passage
 RUNAWAY_COST = 1.0
-MIN_ECHOES = 4
 MISSED_BEAT = 1.5  # times the usual distance between the words of a chant
 ROLLBACKS = (1, 4)  # in spoken tokens
 
@@ -59,32 +58,33 @@ class VoiceEvidence:
         if loops and not reading.ended:
             # How long a runaway was left to run says nothing, so only what came before it counts.
             return self.cost(reading.until(loops[0].step)) + RUNAWAY_COST
-        unheard = (
-            self._speech(start, end) - self._longest_gap for start, end in pairwise(self._stops(reading))
-        )
+        # A gap barely long enough to be a fault is often a pause under other voices, so it costs nothing.
+        allowed = self._longest_gap + self._token_frames
+        unheard = (self._speech(start, end) - allowed for start, end in pairwise(self._stops(reading)))
         lost_s = sum(max(frames, 0) for frames in unheard) * self.frame_s
         false_steps = int(reading.echoes(self.delta).sum()) + len(self._inventions(reading))
         return LOST_SECOND_COST * lost_s + FALSE_TEXT_COST * false_steps - reading.log_prob
 
     def repairs(self, reading: Reading, finding: Finding) -> list[Repair]:
         """The tokens just before a fault may look at the right place and still be wrong, so later tries
-        roll further back. A loop or an invention would only be written again, so each try must differ
-        at its first token.
+        roll further back. False text feeds on itself, so they must also differ at their first token.
         """
         if finding.step == len(reading.tokens):
             return []  # The model can write no more tokens.
         before = reading.spoken[reading.spoken < finding.step].tolist()
-        steps = dict.fromkeys([finding.step, *(before[-back] for back in ROLLBACKS if back <= len(before))])
-        return [
-            Repair(
-                Start(
-                    reading.track.until(step),
-                    anchor=int(reading.frames[step - 1]) if step else 0,
-                    barred_token=int(reading.tokens[step]) if finding.is_false_text else None,
-                ),
-                release=finding.end,
+        earlier = [before[-back] for back in ROLLBACKS if back <= len(before)]
+
+        def repair(step: int, barred_token: int | None = None) -> Repair:
+            start = Start(
+                reading.track.until(step), int(reading.frames[step - 1]) if step else 0, barred_token
             )
-            for step in steps
+            return Repair(start, release=self.num_frames if finding.is_false_text else finding.end)
+
+        if not finding.is_false_text:
+            return [repair(step) for step in (finding.step, *earlier)]
+        return [
+            repair(finding.step),
+            *(repair(step, int(reading.tokens[step])) for step in (finding.step, *earlier)),
         ]
 
     @cached_property
@@ -132,12 +132,10 @@ class VoiceEvidence:
             for step, following in pairwise(steps[1:]):
                 if echoes[following] and self._is_pause(reading.frames[step]):
                     echoes[step:following] = True
-        frames = reading.frames.tolist()
+        frames = [0, *reading.frames.tolist()]  # the frontier before each step
         return [
-            Finding(
-                "loop", frames[first - 1], frames[end - 1] + self.delta, first, frontier=frames[first - 1]
-            )
-            for first, end in _runs(echoes)
+            Finding("loop", frames[first], frames[end] + self.delta, first, frontier=frames[first])
+            for first, end in runs(echoes)
             if end - first >= MIN_ECHOES or overcounts.intersection(range(first, end))
         ]
 
@@ -157,7 +155,7 @@ class VoiceEvidence:
         )
         return [
             Finding("no_speech", int(first[start]), int(last[end - 1]), steps[start], stops[start])
-            for start, end in _runs(self._speech_before[first] == self._speech_before[last])
+            for start, end in runs(self._speech_before[first] == self._speech_before[last])
             if reading.sharpness[start:end].mean() < DIFFUSE_FOCUS
         ]
 
@@ -167,15 +165,10 @@ class VoiceEvidence:
         if not num_spoken:
             return self.voice.is_absent
         diffuse = reading.sharpness.mean() < DIFFUSE_FOCUS
-        if not diffuse and self.no_speech_probability < NO_SPEECH_PROBABILITY:
+        if reading.ended and not diffuse and self.no_speech_probability < NO_SPEECH_PROBABILITY:
             return False
         if self.voice.is_absent:
             return True
         # A stray sound may pass for a little voice. Unsure text that needs more voice than that is invented.
         needed_s = LITTLE_VOICE_S if diffuse else SHORTEST_TOKEN_S * num_spoken
         return reading.log_prob / num_spoken < UNSURE_LOG_PROB and self.voice.duration_s < needed_s
-
-
-def _runs(flags: NDArray[np.bool_]) -> list[list[int]]:
-    """The start and end of each run of true flags."""
-    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist()

@@ -1,5 +1,7 @@
 """A speech model from its name, folder or file, ready on its device."""
 
+import hashlib
+
 import torch
 
 from engine.errors import InputError
@@ -17,12 +19,21 @@ def load_model(
     target = choose_device(device)
     source = Source.open(SHORT_NAMES.get(name, name), on_download)
     model = load_whisper(source) if is_whisper(source) else load_zipformer(source)
+    model.digest = _digest(model)
     model.to(target, torch.float32).eval()
     if not exact:
         model.speed_up()
     elif target.type == "cuda":
         torch.backends.cudnn.allow_tf32 = False  # By default, convolutions round their inputs to 10 bits.
     return model
+
+
+def _digest(model: SpeechModel) -> str:
+    """Of the first values of each weight, which is quick and still tells one checkpoint from the next."""
+    digest = hashlib.sha256()
+    for weight in model.parameters():
+        digest.update(weight.detach().flatten()[:64].float().numpy().tobytes())
+    return digest.hexdigest()
 
 
 def choose_device(name: str | None) -> torch.device:

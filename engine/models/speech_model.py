@@ -58,6 +58,7 @@ class SpeechModel(nn.Module, ABC):
     frame_s: float
     end_token: int
 
+    digest: str = ""  # of the weights as they were loaded, before any speed-up
     languages: tuple[str, ...] = ()  # the codes that a prompt can ask for
     alignment_heads: tuple[tuple[int, int], ...] = ()  # (layer, head), from 0, known to follow the speech
     barred_tokens: tuple[int, ...] = ()  # never written by the attention search
