@@ -50,7 +50,7 @@ class VoiceEvidence:
             return [Finding("no_speech", 0, self.num_frames, step=0, frontier=0)]
         loops = self._loops(reading)
         if loops and not reading.ended:
-            return [*self._gaps(reading.until(loops[0].step)), loops[0]][::-1]
+            return [loops[0], *self._gaps(reading.until(loops[0].step))]
         return self._gaps(reading) + loops + self._inventions(reading)
 
     def cost(self, reading: Reading) -> float:
@@ -75,9 +75,8 @@ class VoiceEvidence:
         earlier = [before[-back] for back in ROLLBACKS if back <= len(before)]
 
         def repair(step: int, barred_token: int | None = None) -> Repair:
-            start = Start(
-                reading.track.until(step), int(reading.frames[step - 1]) if step else 0, barred_token
-            )
+            frontier = int(reading.frames[step - 1]) if step else 0
+            start = Start(reading.track.until(step), frontier, barred_token)
             return Repair(start, release=self.num_frames if finding.is_false_text else finding.end)
 
         if not finding.is_false_text:
@@ -112,11 +111,10 @@ class VoiceEvidence:
 
     def _gaps(self, reading: Reading) -> list[Finding]:
         """Jumps are measured in speech, not in time, so a pause of any length is none."""
+        jumps = zip(pairwise(self._stops(reading)), self._resumes(reading), strict=False)
         return [
             Finding("early_stop" if end == self.num_frames else "skip", start, end, step, frontier=start)
-            for (start, end), step in zip(
-                pairwise(self._stops(reading)), self._resumes(reading), strict=False
-            )
+            for (start, end), step in jumps
             if end - start > self._longest_gap and self._speech(start, end) > self._longest_gap
         ]
 
@@ -140,10 +138,8 @@ class VoiceEvidence:
         ]
 
     def _is_pause(self, frame: int) -> bool:
-        return (
-            self._speech(frame, min(frame + self._token_frames, self.num_frames)) * self.frame_s
-            < SHORTEST_TOKEN_S
-        )
+        speech_frames = self._speech(frame, min(frame + self._token_frames, self.num_frames))
+        return speech_frames * self.frame_s < SHORTEST_TOKEN_S
 
     def _inventions(self, reading: Reading) -> list[Finding]:
         """Runs of tokens far from any voice, on which the decoder attended to nothing in particular."""
@@ -170,5 +166,5 @@ class VoiceEvidence:
         if self.voice.is_absent:
             return True
         # A stray sound may pass for a little voice. Unsure text that needs more voice than that is invented.
-        needed_s = LITTLE_VOICE_S if diffuse else SHORTEST_TOKEN_S * num_spoken
+        needed_s = LITTLE_VOICE_S if diffuse else min(SHORTEST_TOKEN_S * num_spoken, LITTLE_VOICE_S)
         return reading.log_prob / num_spoken < UNSURE_LOG_PROB and self.voice.duration_s < needed_s
