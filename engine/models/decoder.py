@@ -131,9 +131,9 @@ class Decoder(nn.Module):
     def __init__(self, config: DecoderConfig) -> None:
         super().__init__()
         self.config = config
-        self.embedding = nn.Embedding(config.vocab_size, config.width)
+        self.embedding = embedding(config.vocab_size, config.width)
         self.positions = (
-            nn.Embedding(config.learned_positions, config.width)
+            embedding(config.learned_positions, config.width)
             if config.learned_positions
             else Sinusoids(config.width)
         )
@@ -191,6 +191,12 @@ class Decoder(nn.Module):
         return (
             functional.linear(states, self.embedding.weight) if self.output is None else self.output(states)
         )
+
+
+def embedding(num_rows: int, width: int) -> nn.Embedding:
+    """An ordinary table, left undrawn on the meta device, where drawing imports the compiler for seconds."""
+    weight = torch.empty(num_rows, width)
+    return nn.Embedding.from_pretrained(weight if weight.is_meta else weight.normal_(), freeze=False)
 
 
 class Sinusoids(nn.Module):

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from engine.models.attention import Attention
+from engine.models.decoder import embedding
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Encoder(nn.Module):
         self.config = config
         self.conv1 = nn.Conv1d(config.num_bins, config.width, 3, padding=1)
         self.conv2 = nn.Conv1d(config.width, config.width, 3, stride=2, padding=1)
-        self.positions = nn.Embedding(config.num_frames, config.width)
+        self.positions = embedding(config.num_frames, config.width)
         self.layers = nn.ModuleList(EncoderLayer(config) for _ in range(config.num_layers))
         self.norm = nn.LayerNorm(config.width)
 
