@@ -5,8 +5,49 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from threading import RLock
 
 import torch
+
+from engine.jobs import JobFolder, Status
+
+LIVE_JOBS = 8  # of one kind; each one that waits already holds PyTorch in memory
+LIVE_STATES = ("starting", "queued", "preparing", "running", "stopping")
+
+
+class Supervisor:
+    """Starts and stops jobs, and covers the seconds before a process locks its folder and after it lets go.
+
+    Hold `lock` across a check and the step that depends on it.
+    """
+
+    def __init__(self) -> None:
+        self.lock = RLock()
+        self._processes: dict[Path, subprocess.Popen[bytes]] = {}
+
+    def start(self, folder: JobFolder, arguments: Sequence[str], console: Path) -> None:
+        """The folder's status must already be queued."""
+        with self.lock:
+            self._processes[folder.path] = start_job(arguments, console)
+
+    def state(self, folder: JobFolder) -> tuple[str, str]:
+        """A Status's state and message, or starting, or stopping."""
+        with self.lock:
+            self._processes = {path: each for path, each in self._processes.items() if each.poll() is None}
+            status, has_process = folder.status(), folder.path in self._processes
+        if status.state == "interrupted" and has_process:
+            return "starting", ""
+        if folder.stop_requested() if status.is_active else has_process:
+            return "stopping", ""
+        return status.state, status.message
+
+    def stop(self, folder: JobFolder) -> None:
+        with self.lock:
+            if self.state(folder)[0] == "starting":
+                folder.set_status(Status("stopped"))
+                self._processes[folder.path].terminate()
+            else:
+                folder.request_stop()
 
 
 def start_job(arguments: Sequence[str], console: Path) -> subprocess.Popen[bytes]:

@@ -10,7 +10,7 @@ from app.cache import POLL_S
 from app.openings import Opening
 
 if TYPE_CHECKING:
-    from app.workbench import Job
+    from app.workbench import Order
 
 
 class SupersededError(Exception):
@@ -29,7 +29,7 @@ class Visitor:
 
     opened: Opening = field(default_factory=Opening)  # the last that had audio
     granted_models: set[str] = field(default_factory=set)  # by another tab, beyond those on offer
-    shown: "tuple[Job, int] | None" = None  # the decode on screen, and which of its windows
+    shown: "tuple[Order, int] | None" = None  # the decode on screen, and which of its windows
     activity: Activity = field(default_factory=Activity)
     ticket: int = 0  # The page numbers its requests, since they may arrive out of order.
     wanted_model: str | None = None

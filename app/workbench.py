@@ -39,7 +39,9 @@ class Take:
 
 
 @dataclass(frozen=True)
-class Job:
+class Order:
+    """All that decides a decode, and so its key in the caches."""
+
     take: Take
     model: str
     options: Options
@@ -72,7 +74,7 @@ class Workbench:
         self._recordings: Cache[tuple[Take, str], Recording] = Cache(
             limits.AUDIO_S, limits.KEEP_S, _audio_size
         )
-        self._transcripts: Cache[Job, Transcript] = Cache(
+        self._transcripts: Cache[Order, Transcript] = Cache(
             4 * limits.AUDIO_S, limits.KEEP_S, lambda transcript: transcript.duration_s + LONGEST_S
         )
         self._traces: Cache[object, Trace | None] = Cache(limits.TRACE_BYTES, limits.KEEP_S, _trace_bytes)
@@ -108,35 +110,35 @@ class Workbench:
     def sound(self, take: Take) -> Sound:
         return self._sounds.get(take, lambda: Sound(read_audio(take.path, take.channel)))
 
-    def recording(self, job: Job, turn: Turn) -> Recording:
+    def recording(self, order: Order, turn: Turn) -> Recording:
         def prepare() -> Recording:
-            recognizer = self.recognizer(job.model, turn)
+            recognizer = self.recognizer(order.model, turn)
             turn.report("Finding the pauses")
-            return recognizer.prepare(self.sound(job.take).audio)
+            return recognizer.prepare(self.sound(order.take).audio)
 
-        return self._recordings.get((job.take, job.model), prepare, turn.check)
+        return self._recordings.get((order.take, order.model), prepare, turn.check)
 
-    def transcript(self, job: Job, turn: Turn) -> Transcript:
+    def transcript(self, order: Order, turn: Turn) -> Transcript:
         def transcribe() -> Transcript:
-            recognizer, recording = self.recognizer(job.model, turn), self.recording(job, turn)
-            text = "Decoding" if job.options.correction == "off" else "Correcting"
+            recognizer, recording = self.recognizer(order.model, turn), self.recording(order, turn)
+            text = "Decoding" if order.options.correction == "off" else "Correcting"
             duration_s = recording.audio.duration_s
             return recognizer.transcribe(
-                recording, job.options, lambda done_s: turn.report(text, done_s / duration_s or None)
+                recording, order.options, lambda done_s: turn.report(text, done_s / duration_s or None)
             )
 
-        return self._transcripts.get(job, transcribe, turn.check)
+        return self._transcripts.get(order, transcribe, turn.check)
 
-    def trace(self, job: Job, window: int, turn: Turn) -> Trace | None:
+    def trace(self, order: Order, window: int, turn: Turn) -> Trace | None:
         def replay() -> Trace | None:
-            recognizer, recording = self.recognizer(job.model, turn), self.recording(job, turn)
+            recognizer, recording = self.recognizer(order.model, turn), self.recording(order, turn)
             turn.report("Tracing the attention")
             return recognizer.trace(recording, transcript, window)
 
-        transcript, options = self.transcript(job, turn), job.options
+        transcript, options = self.transcript(order, turn), order.options
         if options.correction == "off":  # The sliders then change which faults are found, not the attention.
             options = Options(language=options.language, correction="off")
-        key = (replace(job, options=options), window, transcript.segments[window].tokens)
+        key = (replace(order, options=options), window, transcript.segments[window].tokens)
         return self._traces.get(key, replay, turn.check)
 
 

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 from platformdirs import user_data_path
 
 from app.commands.decoding import add_decoding_flags, decoding_options, model_name
-from app.commands.flags import add_flags, from_flags, number_list
 from app.commands.signals import stop_on_signal
+from app.flags import add_flags, from_flags, number_list
 from engine.errors import InputError
 from engine.evaluation.systems import Lineup
 from engine.evaluation.task import Method, Task
@@ -111,6 +111,6 @@ def run_task(task: Task, output_format: str) -> "Summary | None":
         print(f"Stopped. To resume, repeat the command with --out {task.out}", file=sys.stderr)
         raise KeyboardInterrupt from None
     except OSError as error:
-        raise InputError(f"The run in {task.out} cannot go on: {error.strerror or error}.") from error
+        raise InputError(f"The run in {task.out} cannot go on: {error}.") from error
     print(f"Saved in {task.out}: {', '.join(names)}", file=sys.stderr)
     return summary

@@ -3,8 +3,8 @@
 import argparse
 import logging
 
-from app.commands.flags import add_flags, from_flags
 from app.commands.signals import stop_on_signal
+from app.flags import add_flags, from_flags
 from engine.training.options import TrainOptions
 
 

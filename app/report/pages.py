@@ -5,20 +5,19 @@ from collections.abc import Iterator
 from importlib.resources import files
 from typing import Any
 
+from app import wording
 from app.markup import renderer
-from app.report import charts, wording
+from app.report import charts
+from engine.analysis.scoring import RATE_NAMES
 from engine.evaluation.bootstrap import LEVEL
 from engine.evaluation.folder import EvaluationFolder
 from engine.evaluation.results import RUN_LENGTH
 from engine.evaluation.triage import RANKINGS
-from engine.evaluation.verdict import RATE_NAMES
 
 _render = renderer(
     __package__,
-    grouped="{:,}".format,
     percent=wording.percent,
     points=wording.points,
-    duration=wording.duration,
     tally=wording.tally,
     model_label=wording.model_label,
 )

@@ -10,12 +10,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from app.report.wording import FINDINGS, NONE, duration, interval, percent, points, tally
+from app.wording import FINDINGS, NONE, duration, interval, percent, points, tally
+from engine.analysis.scoring import RATE_NAMES
 from engine.evaluation.bootstrap import LEVEL, Change
 from engine.evaluation.folder import Progress
 from engine.evaluation.summary import Summary
 from engine.evaluation.triage import RANKINGS
-from engine.evaluation.verdict import RATE_NAMES
 
 SHOWN = 5  # rows of each list; the report has more
 PROGRESS_EVERY_S = 10  # where standard error is not a terminal

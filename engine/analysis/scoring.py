@@ -11,6 +11,7 @@ import jiwer
 from engine.text.normalizers import DEFAULT_NORMALIZER, is_character, normalize, split_words
 
 Kind = Literal["equal", "substitute", "delete", "insert"]
+RATE_NAMES = {"word": "WER", "character": "CER", "mixed": "MER"}
 
 
 @dataclass(frozen=True)

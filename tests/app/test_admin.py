@@ -50,7 +50,7 @@ class Job:
 @pytest.fixture
 def desk(tmp_path, monkeypatch):
     started = []
-    monkeypatch.setattr(runs, "start_job", lambda arguments, _: started.append(Job(arguments)) or started[-1])
+    monkeypatch.setattr(jobs, "start_job", lambda arguments, _: started.append(Job(arguments)) or started[-1])
     bench, admin = Workbench([], "cpu"), Admin("sesame", tmp_path / "data", tmp_path / "runs")
     mount_admin(app := FastAPI(), admin, bench)
     client = TestClient(app, base_url="http://127.0.0.1/admin")
@@ -193,7 +193,7 @@ def test_a_job_that_dies_early_shows_why(desk):
 
 
 def test_the_queue_is_limited(desk):
-    for _ in range(runs.LIVE_RUNS):
+    for _ in range(jobs.LIVE_JOBS):
         post(desk, "start", **FORM)
     assert "already going or waiting" in refusal(desk, "start", **FORM)
 

@@ -17,7 +17,7 @@ from app import limits
 from app.cache import Cache
 from app.openings import EXAMPLES
 from app.visitors import SupersededError, Visitor
-from app.workbench import Job, Take, Workbench
+from app.workbench import Order, Take, Workbench
 from engine import InputError, Options
 
 CLIP = EXAMPLES / "healthy.mp3"
@@ -96,7 +96,7 @@ def test_an_evicted_model_is_freed_with_its_encoder_output(monkeypatch, data):
     first, second = data / "zipformer" / "digits", data / "zipformer" / "digits" / "pretrained.pt"
     bench = Workbench([], "cpu")
     with Visitor().turn(1, "") as turn:
-        bench.transcript(Job(Take.of(CLIP, None), str(first), Options(search="ctc")), turn)
+        bench.transcript(Order(Take.of(CLIP, None), str(first), Options(search="ctc")), turn)
         model = weakref.ref(bench.recognizer(str(first), turn).model)
         bench.recognizer(str(second), turn)
     gc.collect()

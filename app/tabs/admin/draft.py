@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from app.commands.flags import to_flags
+from app.flags import to_flags
 from app.jobs import start_job
 from app.tabs.admin.corpora import Corpora
 from app.tabs.admin.runs import Runs

@@ -2,15 +2,13 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
-from threading import RLock
 
-from app.commands.flags import to_flags
-from app.jobs import start_job
+from app.flags import to_flags
+from app.jobs import LIVE_JOBS, LIVE_STATES, Supervisor
 from engine.errors import InputError
 from engine.jobs import Status
 from engine.training.options import TrainOptions
@@ -18,7 +16,6 @@ from engine.training.reports import Progress, Validation
 from engine.training.run_folder import RunFolder
 
 NEW_NAME = re.compile(r"\w([\w .+=-]{0,58}\w)?")
-LIVE_RUNS = 8  # Each one that waits already holds PyTorch in memory.
 CONSOLE_FILE = "console.txt"
 
 
@@ -39,7 +36,7 @@ class Run:
 
     @property
     def is_live(self) -> bool:
-        return self.state in ("starting", "queued", "preparing", "running", "stopping")
+        return self.state in LIVE_STATES
 
     @property
     def can_resume(self) -> bool:
@@ -52,18 +49,16 @@ class Runs:
     def __init__(self, root: Path) -> None:
         self.root = root.expanduser().resolve()
         self.queue = str(self.root / ".queue")
-        # A job takes seconds to import PyTorch, and only then locks its folder. These cover that gap.
-        self._jobs: dict[RunFolder, subprocess.Popen[bytes]] = {}
+        self._supervisor = Supervisor()
         self._metrics: dict[RunFolder, tuple[object, list[Progress], list[Validation]]] = {}
-        self._lock = RLock()
 
     def all(self) -> list[Run]:
         """Newest first, with those that were started from a terminal."""
-        with self._lock:
+        with self._supervisor.lock:
             return [self._read(folder) for folder in self._folders()]
 
     def find(self, name: str) -> Run:
-        with self._lock:
+        with self._supervisor.lock:
             for folder in self._folders():
                 if folder.path.name == name:
                     return self._read(folder)
@@ -85,15 +80,15 @@ class Runs:
     def start(self, options: TrainOptions) -> None:
         """Start the run, or resume it. It waits for its turn behind any other."""
         folder, options = RunFolder(Path(options.out)), replace(options, queue=self.queue)
-        with self._lock:
+        with self._supervisor.lock:
             live = [run.folder for run in self.all() if run.is_live]
             if folder in live:
                 raise InputError(f"The run {folder.path.name} is already going.")
-            if len(live) >= LIVE_RUNS:
-                raise InputError(f"{LIVE_RUNS} runs are already going or waiting; stop one first.")
+            if len(live) >= LIVE_JOBS:
+                raise InputError(f"{LIVE_JOBS} runs are already going or waiting; stop one first.")
             with folder.claim(options):
                 folder.set_status(Status("queued"))
-            self._jobs[folder] = start_job(["train", *to_flags(options)], folder.path / CONSOLE_FILE)
+            self._supervisor.start(folder, ["train", *to_flags(options)], folder.path / CONSOLE_FILE)
 
     def resume(self, name: str) -> None:
         run = self.find(name)
@@ -102,16 +97,10 @@ class Runs:
         self.start(run.options)
 
     def stop(self, name: str) -> None:
-        with self._lock:
-            run = self.find(name)
-            if run.state == "starting":
-                run.folder.set_status(Status("stopped"))
-                self._jobs[run.folder].terminate()
-            else:
-                run.folder.request_stop()
+        self._supervisor.stop(self.find(name).folder)
 
     def delete(self, name: str) -> None:
-        with self._lock:
+        with self._supervisor.lock:
             if (run := self.find(name)).is_live:
                 raise InputError(f"The run {name} is still going; stop it first.")
             run.folder.delete()
@@ -122,18 +111,12 @@ class Runs:
         return sorted(filter(RunFolder.is_run, folders), key=_begun_s, reverse=True)
 
     def _read(self, folder: RunFolder) -> Run:
-        self._jobs = {owner: job for owner, job in self._jobs.items() if job.poll() is None}
         try:
-            status, options = folder.status(), folder.options()
+            (state, message), options = self._supervisor.state(folder), folder.options()
             progress, validations = self._read_metrics(folder)
         except (InputError, OSError, TypeError, ValueError) as error:  # One bad run must not hide the rest.
             return Run(folder, "unreadable", str(error))
-        run = Run(folder, status.state, status.message, options, progress, validations)
-        if status.state == "interrupted" and folder in self._jobs:
-            return replace(run, state="starting", message="")
-        if folder.stop_requested() if status.is_active else folder in self._jobs:
-            return replace(run, state="stopping", message="")
-        return run
+        return Run(folder, state, message, options, progress, validations)
 
     def _read_metrics(self, folder: RunFolder) -> tuple[list[Progress], list[Validation]]:
         """Parsed again only when the file has changed, since the page asks every second."""

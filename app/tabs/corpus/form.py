@@ -7,9 +7,9 @@ from typing import Any
 import gradio as gr
 from gradio.components import Component
 
-from app.commands.flags import to_flags
+from app.flags import to_flags
 from app.tabs.corpus.jobs import Request
-from app.tabs.inspect.controls import model_choices
+from app.widgets import model_choices
 from engine.errors import InputError
 from engine.evaluation.systems import Lineup
 from engine.evaluation.task import Method

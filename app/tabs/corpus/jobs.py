@@ -9,15 +9,13 @@ OWNER/ID/console.txt
 import hashlib
 import secrets
 import shutil
-import subprocess
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from threading import RLock
 
-from app.jobs import start_job
+from app.jobs import LIVE_JOBS, LIVE_STATES, Supervisor
 from engine.corpus import read_corpus
 from engine.corpus.archives import gather
 from engine.errors import InputError
@@ -27,7 +25,6 @@ from engine.jobs import JobFolder, Status
 KEEP_DAYS = 7  # after a job was last started
 JOBS_PER_VISITOR = 20
 LIVE_PER_VISITOR = 3
-LIVE_JOBS = 8  # Each one that waits already holds PyTorch in memory.
 SPARE_BYTES = 2**30  # of disk, which uploads leave for results
 
 
@@ -46,7 +43,7 @@ class Job:
     title: str
     arguments: list[str]
     created: float
-    state: str  # a Status's, or starting, stopping or finishing
+    state: str  # a Status's, or starting or stopping
     message: str
     progress: Progress
 
@@ -60,7 +57,7 @@ class Job:
 
     @property
     def is_live(self) -> bool:
-        return self.state not in ("finished", "stopped", "interrupted", "failed")
+        return self.state in LIVE_STATES
 
 
 class Jobs:
@@ -68,9 +65,7 @@ class Jobs:
 
     def __init__(self, root: Path, device: str | None = None) -> None:
         self.root, self.device = root.expanduser().resolve(), device
-        # A job takes seconds to import PyTorch, and only then locks its folder. These cover that gap.
-        self._processes: dict[Path, subprocess.Popen[bytes]] = {}
-        self._lock = RLock()
+        self._supervisor = Supervisor()
 
     def of(self, owner: str) -> list[Job]:
         """Newest first."""
@@ -95,7 +90,7 @@ class Jobs:
             flags += [f"--out={path / 'run'}", f"--queue={self.root / 'queue'}"]
             flags += [] if isinstance(corpus, Path) else ["--confined"]
             arguments = [request.command, str(source), *flags]
-            with self._lock:
+            with self._supervisor.lock:
                 self._check_room(owner)
                 JobFolder(path).write(
                     "job.json", {"title": source.name, "arguments": arguments, "created": time.time()}
@@ -109,7 +104,7 @@ class Jobs:
         return path.name
 
     def resume(self, owner: str, job_id: str) -> None:
-        with self._lock:
+        with self._supervisor.lock:
             job = self.find(owner, job_id)
             if job.is_live or job.state == "finished":
                 raise InputError(f"This job is {job.state}, so it cannot be resumed.")
@@ -117,22 +112,16 @@ class Jobs:
             self._start(job.path, job.arguments)
 
     def stop(self, owner: str, job_id: str) -> None:
-        with self._lock:
-            job = self.find(owner, job_id)
-            if job.state == "starting":
-                job.folder.set_status(Status("stopped"))
-                self._processes[job.path].terminate()
-            else:
-                job.folder.request_stop()
+        self._supervisor.stop(self.find(owner, job_id).folder)
 
     def delete(self, owner: str, job_id: str) -> None:
-        with self._lock:
+        with self._supervisor.lock:
             if (job := self.find(owner, job_id)).is_live:
                 raise InputError("This job is still going; cancel it first.")
             shutil.rmtree(job.path)
 
     def expire(self) -> None:
-        with self._lock:
+        with self._supervisor.lock:
             for path in self.root.glob("*/*"):
                 started = (path / "console.txt" if (path / "console.txt").exists() else path).stat().st_mtime
                 if (
@@ -164,26 +153,17 @@ class Jobs:
         with folder.locked():
             folder.begin(Status("queued"))
         device = [f"--device={self.device}"] if self.device else []
-        self._processes[path] = start_job([*arguments, *device], path / "console.txt")
+        self._supervisor.start(folder, [*arguments, *device], path / "console.txt")
 
     def _read_all(self, descriptions: Iterable[Path]) -> list[Job]:
-        with self._lock:
-            self._processes = {path: each for path, each in self._processes.items() if each.poll() is None}
-            jobs = []
-            for description in descriptions:
+        jobs = []
+        with self._supervisor.lock:
+            for path in (description.parent for description in descriptions):
+                folder = EvaluationFolder(path / "run")
                 with suppress(InputError):  # One damaged job must not hide the rest.
-                    jobs.append(self._read(description.parent))
-            return jobs
-
-    def _read(self, path: Path) -> Job:
-        folder, has_process = EvaluationFolder(path / "run"), path in self._processes
-        status = folder.status()
-        state: str = status.state
-        if state == "interrupted" and has_process:
-            state = "starting"
-        elif folder.stop_requested() if status.is_active else has_process:
-            state = "finishing" if state == "finished" else "stopping"
-        message = status.message if state == status.state else ""
-        return Job(
-            path, **JobFolder(path).read("job.json"), state=state, message=message, progress=folder.progress()
-        )
+                    state, message = self._supervisor.state(folder)
+                    described = JobFolder(path).read("job.json")
+                    jobs.append(
+                        Job(path, **described, state=state, message=message, progress=folder.progress())
+                    )
+        return jobs

@@ -10,19 +10,17 @@ import gradio as gr
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import StreamingResponse
 
-from app.markup import renderer
+from app.markup import PRIVATE, renderer
 from app.report.downloads import encode, exports
 from app.report.pages import result_html
-from app.report.wording import duration
 from app.tabs.corpus.jobs import KEEP_DAYS, Job, Jobs
-from app.tabs.inspect.routes import PRIVATE
 from engine.errors import InputError
 
 COOKIE = "gammascope_visitor"
 COOKIE_S = 365 * 86400
 EXPIRY_EVERY_S = 3600
 
-render = renderer(__package__, duration=duration, grouped="{:,}".format)
+render = renderer(__package__)
 
 
 def owner_of(request: Request | gr.Request) -> str:

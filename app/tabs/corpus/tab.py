@@ -8,12 +8,12 @@ import gradio as gr
 import soundfile
 from gradio.components import Component
 
-from app.notices import explaining
 from app.openings import Opening
 from app.tabs.corpus.form import Form
 from app.tabs.corpus.jobs import Job, Jobs
 from app.tabs.corpus.routes import owner_of, render
-from app.tabs.inspect.tab import QUIET, InspectTab
+from app.tabs.inspect.tab import InspectTab
+from app.widgets import QUIET, explaining
 from app.workbench import Workbench
 from engine.audio import SAMPLE_RATE
 from engine.corpus import SetAside, Utterance

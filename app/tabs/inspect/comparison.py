@@ -4,7 +4,7 @@ from bisect import bisect_right
 from dataclasses import dataclass, replace
 
 from app.visitors import Turn
-from app.workbench import Job, Workbench
+from app.workbench import Order, Workbench
 from engine.recognizer import Recognizer
 from engine.recording import Recording
 from engine.trace import Trace
@@ -17,16 +17,16 @@ class Comparison:
 
     bench: Workbench
     recognizer: Recognizer
-    job: Job
+    order: Order
     at_s: float | None
     turn: Turn
 
     @property
-    def baseline(self) -> Job:
+    def baseline(self) -> Order:
         """The attention search with no correction, if the model has one."""
-        options = self.job.options
+        options = self.order.options
         search = "attention" if self.recognizer.num_layers else options.search
-        return replace(self.job, options=replace(options, search=search, correction="off"))
+        return replace(self.order, options=replace(options, search=search, correction="off"))
 
     @property
     def before(self) -> Transcript:
@@ -34,11 +34,11 @@ class Comparison:
 
     @property
     def after(self) -> Transcript:
-        return self.bench.transcript(self.job, self.turn)
+        return self.bench.transcript(self.order, self.turn)
 
     @property
     def recording(self) -> Recording:
-        return self.bench.recording(self.job, self.turn)
+        return self.bench.recording(self.order, self.turn)
 
     @property
     def window(self) -> int:
@@ -54,9 +54,9 @@ class Comparison:
     @property
     def trace_after(self) -> Trace | None:
         untouched = self.before.segments[self.window] == self.after.segments[self.window]
-        if untouched and self.job.options.correction == "guard":
+        if untouched and self.order.options.correction == "guard":
             return self.trace_before
-        return self.bench.trace(self.job, self.window, self.turn)
+        return self.bench.trace(self.order, self.window, self.turn)
 
     @property
     def spikes(self) -> tuple[Word, ...]:
@@ -65,7 +65,7 @@ class Comparison:
     @property
     def treatment(self) -> str:
         """What sets the chosen decode apart, as the subject of a sentence. Empty if nothing does."""
-        options = self.job.options
+        options = self.order.options
         if options.search != self.baseline.options.search:
             return f"The {'CTC' if options.search == 'ctc' else options.search} search"
         if options.search != "attention":

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Any, cast
 
 import gradio as gr
 from gradio.components import Component
 
 from app import limits
+from app.widgets import model_choices
 from engine.options import Options, to_frames
 from engine.recognizer import Recognizer
 from engine.settings import describe
@@ -168,12 +168,3 @@ class Controls:
         declared = DECLARED[name]
         low, high = cast(float, declared.low), cast(float, declared.high)
         self.options[name] = gr.Slider(low, high, declared.default, step=step, label=label, elem_id=name)
-
-
-def model_label(model: str) -> str:
-    """A folder goes by its last two parts, as a repository does."""
-    return "/".join(Path(model).parts[-2:]).lstrip("/") or model
-
-
-def model_choices(models: Sequence[str]) -> list[tuple[str, str]]:
-    return [(model_label(model), model) for model in models]

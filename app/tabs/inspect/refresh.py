@@ -13,7 +13,7 @@ from app.tabs.inspect.comparison import Comparison
 from app.tabs.inspect.controls import Controls, Updates, Values
 from app.tabs.inspect.replies import Ask, Reply
 from app.visitors import SupersededError, Turn
-from app.workbench import Job, Take, Workbench
+from app.workbench import Order, Take, Workbench
 from engine.errors import InputError
 from engine.models.names import BUNDLED_MODEL
 
@@ -71,8 +71,8 @@ class Refresher:
 
         if options.search != "attention":
             options = replace(options, correction="off")
-        job = Job(take, turn.model, options)
-        comparison = Comparison(bench, recognizer, job, opened.at_s if ask.at_s is None else ask.at_s, turn)
+        order = Order(take, turn.model, options)
+        comparison = Comparison(bench, recognizer, order, opened.at_s if ask.at_s is None else ask.at_s, turn)
         reply = replies.result(comparison, ask, reference, values[controls.normalizer])
-        turn.visitor.shown = job, comparison.window
+        turn.visitor.shown = order, comparison.window
         return reply, updates

@@ -22,12 +22,12 @@ class Ask(BaseModel):
 
 
 def result(comparison: Comparison, ask: Ask, reference: str, normalizer: str) -> Reply:
-    job, window, segments = comparison.job, comparison.window, comparison.after.segments
+    order, window, segments = comparison.order, comparison.window, comparison.after.segments
     keys = {
-        "audio": _key(job.take),
-        "summary": _key(job, reference, normalizer),
-        "window": _key(job, window),
-        "view": _key(job, window, ask.view),
+        "audio": _key(order.take),
+        "summary": _key(order, reference, normalizer),
+        "window": _key(order, window),
+        "view": _key(order, window, ask.view),
     }
     stale = {part for part, key in keys.items() if ask.held.get(part) != key}
     slots: dict[str, str] = {}

@@ -6,21 +6,21 @@ from urllib.parse import quote
 from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import FileResponse
 
+from app.markup import PRIVATE
 from app.visitors import Activity, Visitor
-from app.workbench import Job, Workbench
+from app.workbench import Order, Workbench
 from engine.errors import InputError
 from engine.formats import FORMATS
 from engine.settings_file import SavedSettings
 from engine.trace_file import to_npz
 
 SUFFIXES = {**{name: name for name in FORMATS}, "text": "txt", "settings": "settings.json", "trace": "npz"}
-PRIVATE = {"Cache-Control": "no-store"}
 
 
 def visitor_routes(bench: Workbench) -> APIRouter:
     router = APIRouter(prefix="/visitor/{key}")
 
-    def shown(key: str) -> tuple[Job, int]:
+    def shown(key: str) -> tuple[Order, int]:
         visitor = bench.visitors.find(key)
         if visitor is None or visitor.shown is None or not visitor.shown[0].take.path.exists():
             raise HTTPException(404, "This result has expired; open the recording again.")
@@ -37,29 +37,29 @@ def visitor_routes(bench: Workbench) -> APIRouter:
 
     @router.get("/audio")
     def audio(key: str) -> FileResponse:
-        job, _ = shown(key)
-        return FileResponse(bench.sound(job.take).playable, media_type="audio/flac", headers=PRIVATE)
+        order, _ = shown(key)
+        return FileResponse(bench.sound(order.take).playable, media_type="audio/flac", headers=PRIVATE)
 
     @router.get("/download/{kind}")
     def download(key: str, kind: str) -> Response:
-        job, window = shown(key)
+        order, window = shown(key)
         try:
-            content = _content(bench, job, window, kind)
+            content = _content(bench, order, window, kind)
         except InputError as error:
             raise HTTPException(404, str(error)) from error
-        name = quote(f"{Path(job.take.path.name).stem}.{SUFFIXES[kind]}")
+        name = quote(f"{Path(order.take.path.name).stem}.{SUFFIXES[kind]}")
         headers = PRIVATE | {"Content-Disposition": f"attachment; filename*=UTF-8''{name}"}
         return Response(content, media_type="application/octet-stream", headers=headers)
 
     return router
 
 
-def _content(bench: Workbench, job: Job, window: int, kind: str) -> str | bytes:
+def _content(bench: Workbench, order: Order, window: int, kind: str) -> str | bytes:
     if kind == "settings":
-        return SavedSettings(job.model, job.options).to_json()
-    with Visitor().turn(1, job.model) as turn:  # A turn of its own, which no slider supersedes.
+        return SavedSettings(order.model, order.options).to_json()
+    with Visitor().turn(1, order.model) as turn:  # A turn of its own, which no slider supersedes.
         if kind in FORMATS:
-            return FORMATS[kind](bench.transcript(job, turn))
-        if kind == "trace" and (trace := bench.trace(job, window, turn)):
+            return FORMATS[kind](bench.transcript(order, turn))
+        if kind == "trace" and (trace := bench.trace(order, window, turn)):
             return to_npz(trace)
     raise InputError(f"This result has no {kind} to download.")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from app.tabs.inspect import verdict
 from app.tabs.inspect.comparison import Comparison
-from app.tabs.inspect.controls import model_label
 from app.tabs.inspect.markup import render
+from app.wording import model_label
 from engine.analysis.scoring import Alignment, Score, align
 from engine.correction.faults import Fault
 from engine.models.names import BUNDLED_MODEL
@@ -52,7 +52,7 @@ def summarise(comparison: Comparison, reference: str, normalizer: str) -> dict[s
     if not comparison.recognizer.num_layers:
         columns = [_column("after", "Transcript", after, right, scored)]
     return {
-        "title": render("title", transcript=after, model=model_label(comparison.job.model)),
+        "title": render("title", transcript=after, model=model_label(comparison.order.model)),
         "verdict": render("verdict", verdict=judged),
         "transcripts": render(
             "transcripts",
@@ -84,7 +84,7 @@ def _column(name: str, title: str, transcript: Transcript, alignment: Alignment,
 
 def _faults(comparison: Comparison) -> dict[str, Sequence[Fault]]:
     """Under a heading for each decode, where one list cannot tell the whole story."""
-    options, before, after = comparison.job.options, comparison.before.faults, comparison.after.faults
+    options, before, after = comparison.order.options, comparison.before.faults, comparison.after.faults
     if options.search != "attention":  # Faults are read from the attention search's γ.
         return {"Uncorrected": before} if comparison.treatment else {}
     return {"Uncorrected": before, "With the rule": after} if options.correction == "paper" else {"": after}
@@ -92,10 +92,10 @@ def _faults(comparison: Comparison) -> dict[str, Sequence[Fault]]:
 
 def _notes(comparison: Comparison) -> list[str]:
     notes = list(comparison.after.notes)
-    if comparison.job.model == BUNDLED_MODEL:
+    if comparison.order.model == BUNDLED_MODEL:
         notes.append(f"{BUNDLED_MODEL} knows only the English digits, and writes digits whatever it hears.")
-    if comparison.job.options.search != "attention":
+    if comparison.order.options.search != "attention":
         notes.append("Only the attention search is corrected and checked for faults.")
-    elif comparison.treatment and not comparison.job.options.layers:
+    elif comparison.treatment and not comparison.order.options.layers:
         notes.append("No layer is chosen, so no attention is edited.")
     return notes

@@ -4,9 +4,7 @@ No control decodes by itself. Each only tells the screen that something changed;
 lull and sends one numbered request, which supersedes those before it.
 """
 
-import html
 from collections.abc import Callable, Sequence
-from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +13,10 @@ from gradio.components import Component
 
 from app import limits
 from app.openings import Opening, read_examples
-from app.tabs.inspect.controls import MIXED, Controls, Updates, model_choices
+from app.tabs.inspect.controls import MIXED, Controls, Updates
 from app.tabs.inspect.markup import render
 from app.tabs.inspect.refresh import Refresher
+from app.widgets import QUIET, explaining, model_choices
 from app.workbench import Workbench
 from engine.errors import InputError
 from engine.models.names import BUNDLED_MODEL
@@ -25,7 +24,6 @@ from engine.settings_file import SavedSettings
 
 MOUNT = """import(new URL("gammascope/screen.js", document.baseURI))
     .then((screen) => screen.mount(element, { trigger, props, watch }))"""
-QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private", "trigger_mode": "multiple"}
 
 
 class InspectTab:
@@ -57,7 +55,7 @@ class InspectTab:
         chosen = gr.State()
         controls = self.controls
         outputs = {*controls.state, controls.upload, controls.example, self.tabs}
-        picked = event(_explaining(choose), list(inputs), chosen, **QUIET)
+        picked = event(explaining(choose), list(inputs), chosen, **QUIET)
         opened = picked.success(self._open, [chosen, controls.reference, controls.model], outputs, **QUIET)
         opened.success(js=_announce("{ opened: true }"), **QUIET)
 
@@ -141,15 +139,3 @@ def _uploaded(path: str) -> Opening:
 
 def _announce(detail: str) -> str:
     return f'() => {{ window.dispatchEvent(new CustomEvent("gammascope:change", {{ detail: {detail} }})) }}'
-
-
-def _explaining(choose: Callable[..., Opening]) -> Callable[..., Opening]:
-    @wraps(choose)
-    def explained(*arguments: Any) -> Opening:
-        try:
-            return choose(*arguments)
-        except InputError as error:
-            # Gradio shows the message as HTML.
-            raise gr.Error(html.escape(str(error)), print_exception=False) from error
-
-    return explained

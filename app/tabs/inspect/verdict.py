@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from engine.analysis.scoring import Score
+from engine.analysis.scoring import RATE_NAMES, Score
 from engine.transcript import Transcript
 
-RATE_NAMES = {"word": "WER", "character": "CER", "mixed": "MER"}
 ASK_FOR_REFERENCE = "Give a reference to score it."
 
 

@@ -55,7 +55,7 @@ def _drawing(comparison: Comparison, view: View, num_layers: int, num_heads: int
     if not decodes:
         return Drawing(None, "This decode wrote nothing in this window, so it has no attention to show.")
     note = ""
-    if comparison.job.options.search != "attention" and view.side != "before":
+    if comparison.order.options.search != "attention" and view.side != "before":
         note = "This search's tokens were replayed through the attention decoder to draw them."
     if view.name == "paths":
         window = comparison.recording.windows[comparison.window]

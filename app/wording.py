@@ -1,4 +1,4 @@
-"""Figures and names as both the terminal and the HTML show them."""
+"""Figures and names as the terminal, the page and reports show them."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -22,9 +22,10 @@ def interval(low: float | None, high: float | None) -> str:
 def duration(time_s: float | None) -> str:
     if time_s is None:
         return NONE
-    if abs(time_s) < 120:
+    if abs(time_s) < 60:
         return f"{time_s:.1f} s"
-    return f"{time_s / 60:.0f} min" if abs(time_s) < 7200 else f"{time_s / 3600:.1f} h"
+    sign, (minutes, seconds) = "-" * (time_s < 0), divmod(round(abs(time_s)), 60)
+    return sign + (f"{minutes} min {seconds} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min")
 
 
 def tally(counts: Mapping[str, int] | None) -> str:
