@@ -22,7 +22,7 @@ from engine.evaluation.task import Task
 
 DATA = Path(os.environ.get("GAMMASCOPE_DATA", Path(__file__).parents[2] / "shared"))
 DIGITS = DATA / "zipformer/digits"
-TWENTY = Lineup(corrections=["guard"], beta=[0.1, 0.2, 0.3, 0.4, 0.5], nu_ms=[600.0, 900.0, 1200.0, 2400.0])
+TWENTY = Lineup(corrections=["guard"], beta=[0.1, 0.2, 0.3, 0.4, 0.5], delta_ms=[40.0, 100.0, 160.0, 200.0])
 
 
 def grow(source: Path, size: int, scratch: Path) -> Path:

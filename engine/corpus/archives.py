@@ -67,7 +67,7 @@ def gather(files: Sequence[Path], folder: Path) -> None:
 
 def _add(file: Path, folder: Path, allowance: _Allowance) -> None:
     if not is_archive(file):
-        _write([_Member(file.name, file.stat().st_size, partial(file.open, "rb"))], folder, allowance)
+        _write([_Member(file.name, file.stat().st_size, lambda: file.open("rb"))], folder, allowance)
     elif file.suffix.lower() == ".zip":
         with zipfile.ZipFile(file) as zipped:
             _write(_zip_members(zipped), folder, allowance)

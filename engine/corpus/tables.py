@@ -35,10 +35,7 @@ def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
             rows.append(SetAside(origin, "A quotation mark opens a cell and does not close it."))
         elif any(cells) and cells != header.names:
             rows.append(attempt(_utterance, origin, cells, header, columns))
-    if any(row.text for row in rows if isinstance(row, Utterance)):
-        return rows
-    # A column that nobody has filled in does not mean that every recording is silent.
-    return [replace(row, text=None) if isinstance(row, Utterance) else row for row in rows]
+    return rows
 
 
 def _find_header(path: Path, lines: list[str], columns: Sequence[str]) -> _Header:
@@ -117,4 +114,6 @@ def _utterance(origin: str, cells: list[str], header: _Header, columns: Sequence
         row |= {
             name: row[name].replace(",", ".") for kind in (START, END, DURATION) if (name := find(row, kind))
         }
-    return parse_fields(origin, row, columns)
+    utterance = parse_fields(origin, row, columns)
+    # A blank cell is far more often one that nobody has filled in than a recording of silence.
+    return replace(utterance, text=utterance.text or None)

@@ -47,7 +47,7 @@ def compare(extra_errors: Counts, lengths: Counts, groups: Counts, seed: int = 0
 
 
 def _interval(
-    extra: NDArray[np.floating], length: NDArray[np.floating], rng: np.random.Generator
+    extra: NDArray[np.number], length: NDArray[np.number], rng: np.random.Generator
 ) -> tuple[float, float]:
     """The percentile interval of whole groups drawn with replacement, widened for their number.
 

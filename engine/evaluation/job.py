@@ -11,7 +11,7 @@ from engine.errors import InputError
 from engine.evaluation.folder import EvaluationFolder, Progress
 from engine.evaluation.passes import Item, Passes, batches
 from engine.evaluation.results import Result
-from engine.evaluation.selection import Shard, corpus_digest, hold_out, model_digest, select, shard, unpacked
+from engine.evaluation.selection import Shard, corpus_digest, hold_out, select, shard, unpacked
 from engine.evaluation.summary import Summary, summarise
 from engine.evaluation.systems import System
 from engine.evaluation.task import Plan, Task
@@ -42,6 +42,8 @@ def evaluate(
     with join_world(choose_device(task.device)) as world, ExitStack() as held:
         if world.is_first:
             held.enter_context(folder.locked())
+            if folder.is_run() and folder.plan() and folder.status().state == "finished":
+                held.callback(folder.set_status, Status("finished"))  # Even if this task is refused.
             folder.begin(Status("queued"))
             held.enter_context(folder.recording("engine.evaluation"))
         crew = _Crew(world, folder)
@@ -88,7 +90,7 @@ def _plan(task: Task, corpus: Corpus, recognizer: Recognizer) -> Plan:
         corpus=task.corpus.resolve().name,
         corpus_digest=corpus_digest(corpus.utterances),
         model=task.model,
-        model_digest=model_digest(recognizer.model),
+        model_digest=recognizer.model.digest,
         systems=task.lineup.candidates(recognizer) if task.tune else task.lineup.systems(recognizer),
         method=task.method,
         tune=task.tune,

@@ -56,8 +56,14 @@ class Passes:
         results = []
         for place, (blank, utterance, audio) in enumerate(heard):
             own = {options: (each[place], time_s / len(heard)) for options, (each, time_s) in decodes.items()}
-            done = replace(blank, duration_s=audio.duration_s, encode_s=encode_s / len(heard))
-            results.append(replace(done, outcomes=self._outcomes(utterance, own), notes=list(audio.notes)))
+            # The baseline's, so that every system meets the same reference.
+            first = next(iter(own.values()))[0]
+            language = first.options.language or first.language
+            done = replace(
+                blank, duration_s=audio.duration_s, encode_s=encode_s / len(heard), language=language
+            )
+            outcomes = self._outcomes(utterance, own, language)
+            results.append(replace(done, outcomes=outcomes, notes=list(audio.notes)))
         return [*failed, *results]
 
     @torch.inference_mode()
@@ -76,10 +82,8 @@ class Passes:
         return transcripts, time.perf_counter() - began
 
     def _outcomes(
-        self, utterance: Utterance, decodes: dict[Options, tuple[Transcript, float]]
+        self, utterance: Utterance, decodes: dict[Options, tuple[Transcript, float]], language: str | None
     ) -> dict[str, Outcome]:
-        # The stated language and not the detected one, so that every system meets the same reference.
-        language = next(iter(decodes)).language
         mark = cache(partial(self._mark, utterance.text, language))  # Most systems agree on most files.
         outcomes = {}
         for system in self.systems:

@@ -77,6 +77,7 @@ class Result:
     held_out: bool = False
     duration_s: float = 0.0
     encode_s: float = 0.0
+    language: str | None = None  # that its texts were normalised in
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # on how its audio was read
     failure: str | None = None

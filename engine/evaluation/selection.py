@@ -1,4 +1,4 @@
-"""Which utterances a run uses, and how it recognises them and its model when it resumes."""
+"""Which utterances a run uses, and how it recognises them when it resumes."""
 
 import hashlib
 import random
@@ -7,9 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-
-import torch
-from torch import nn
 
 from engine.corpus import Corpus, SetAside, Utterance, read_corpus
 from engine.corpus.archives import is_archive, unpack
@@ -83,14 +80,6 @@ def corpus_digest(utterances: Sequence[Utterance]) -> str:
     for each in utterances:
         said = each.text, each.speaker, each.start_s, each.end_s, each.channel, sorted(each.columns.items())
         digest.update(ascii((each.audio.name, _size_bytes(each.audio), said)).encode())
-    return digest.hexdigest()
-
-
-def model_digest(model: nn.Module) -> str:
-    """Of a few values of each weight, as coarse as any device holds them. A run's folder may train on."""
-    digest = hashlib.sha256()
-    for weight in model.parameters():
-        digest.update(str(weight.detach().flatten()[:64].to(torch.bfloat16).tolist()).encode())
     return digest.hexdigest()
 
 

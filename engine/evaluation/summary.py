@@ -117,8 +117,7 @@ def summarise(folder: EvaluationFolder, plan: Plan, set_aside: Sequence[SetAside
     unit = ledger.totals[0].score.unit
     verdict = judge(rows[base.name], [rows[each.name] for each in _rivals(systems)], unit, resampled)
     witness = next((each for each in (base, *systems) if each.attends), base)
-    language = base.options.language if base.options else None
-    triage = Triage(base.name, verdict.system, witness.name, plan.method.normalizer, language)
+    triage = Triage(base.name, verdict.system, witness.name, plan.method.normalizer)
     summary = Summary(
         systems=list(rows.values()),
         verdict=verdict,

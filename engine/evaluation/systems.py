@@ -1,6 +1,6 @@
 """The systems that a run compares, from lists of settings. Loads without torch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import TYPE_CHECKING, Any
@@ -78,11 +78,15 @@ class Lineup:
         corrections = [each for each in self.corrections or [base.correction] if each != OFF]
         if not corrections:
             raise InputError("Tuning needs a correction to tune; choose guard, paper or both.")
-        if self._varied:
-            corrected = self._grid(base, corrections)
-        else:
-            corrected = (each for name in corrections for each in _nearby(base, name, recognizer.num_layers))
-        return _checked([_system(base, "off"), *corrected], recognizer)
+        candidates = [_system(base, "off")]
+        for name in corrections:
+            # With a CTC head the guard counts missed spikes, and has no use for ν.
+            idle = {"nu_ms"} if name == "guard" and recognizer.model.ctc else set()
+            if self._varied:
+                candidates += self._grid(base, [name], idle)
+            else:
+                candidates += _nearby(base, name, recognizer.num_layers, idle)
+        return _checked(candidates, recognizer)
 
     @property
     def _axes(self) -> dict[str, Sequence[Any]]:
@@ -96,9 +100,11 @@ class Lineup:
         single = {axis: values[0] for axis, values in self._axes.items() if len(values) == 1}
         return replace(self.options, search=search, **single)
 
-    def _grid(self, base: Options, corrections: Sequence[Correction]) -> Iterator[System]:
+    def _grid(
+        self, base: Options, corrections: Sequence[Correction], idle: Container[str] = ()
+    ) -> Iterator[System]:
         for correction in corrections:
-            varied = {} if correction == OFF else self._varied
+            varied = {} if correction == OFF else {a: v for a, v in self._varied.items() if a not in idle}
             for values in product(*varied.values()):
                 yield _system(base, correction, **dict(zip(varied, values, strict=True)))
 
@@ -135,11 +141,12 @@ def _paper_table(base: Options, num_layers: int) -> list[System]:
     ]
 
 
-def _nearby(base: Options, correction: Correction, num_layers: int) -> Iterator[System]:
+def _nearby(base: Options, correction: Correction, num_layers: int, idle: Container[str]) -> Iterator[System]:
     depths = sorted({-(-num_layers * sixths // 6) for sixths in PAPER_DEPTHS})  # the paper has six layers
     yield _system(base, correction)
     for axis, values in {"layers": _top_layers(depths, num_layers), **NEARBY}.items():
-        yield from (_system(base, correction, **{axis: v}) for v in values if v != getattr(base, axis))
+        if axis not in idle:
+            yield from (_system(base, correction, **{axis: v}) for v in values if v != getattr(base, axis))
 
 
 def _checked(systems: list[System], recognizer: "Recognizer") -> list[System]:

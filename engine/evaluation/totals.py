@@ -11,15 +11,15 @@ from engine.options import Options
 
 
 @dataclass(frozen=True)
-class Runs:
+class Streaks:
     """Deletions, or insertions, that come several in a row."""
 
     count: int = 0
     words: int = 0
     longest: int = 0
 
-    def plus(self, lengths: list[int]) -> "Runs":
-        return Runs(self.count + len(lengths), self.words + sum(lengths), max([self.longest, *lengths]))
+    def plus(self, lengths: list[int]) -> "Streaks":
+        return Streaks(self.count + len(lengths), self.words + sum(lengths), max([self.longest, *lengths]))
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,8 @@ class SystemSummary:
     reference_words: int
     raw_wer: float | None
     cer: float | None
-    deletion_runs: Runs
-    insertion_runs: Runs
+    deletion_runs: Streaks
+    insertion_runs: Streaks
     change: Change | None  # against the baseline
     faults: dict[str, int] | None  # those left, by kind; None where none are looked for
     repaired: int
@@ -53,8 +53,8 @@ class Totals:
     raw: Score = field(default_factory=lambda: Score("none"))
     character_errors: int = 0
     characters: int = 0
-    deletion_runs: Runs = field(default_factory=Runs)
-    insertion_runs: Runs = field(default_factory=Runs)
+    deletion_runs: Streaks = field(default_factory=Streaks)
+    insertion_runs: Streaks = field(default_factory=Streaks)
     errors: list[int] = field(default_factory=list)  # of each file that has a reference
     faults: Counter[str] = field(default_factory=Counter)
     repaired: int = 0

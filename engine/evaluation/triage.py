@@ -49,7 +49,6 @@ class Triage:
     rival: str | None
     witness: str  # the system whose faults count, whether or not it repaired them
     normalizer: str
-    language: str | None
 
     def rank(self, results: Iterable[Result]) -> dict[str, list[Entry]]:
         """The worst of each ranking that has any."""
@@ -90,7 +89,7 @@ class Triage:
         if result.reference is None:
             return None
         heard = result.outcomes[self.baseline].text
-        diff = align(result.reference, heard, self.normalizer, self.language).reversed().diff()
+        diff = align(result.reference, heard, self.normalizer, result.language).reversed().diff()
         words: list[tuple[str, str]] = [(word.kind, word.text) for word in diff if word.kind != "delete"]
         return join_words(text for _, text in _excerpt(words))
 
@@ -100,7 +99,7 @@ class Triage:
         if against == outcome.text:
             words = [("equal", word) for word in split_words(against)]
         else:
-            diff = align(against, outcome.text, self.normalizer, self.language).diff()
+            diff = align(against, outcome.text, self.normalizer, result.language).diff()
             words = [(word.kind, word.text) for word in diff]
         return Version(system, outcome.marks.score.errors if outcome.marks else None, _excerpt(words))
 

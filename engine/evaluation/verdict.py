@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from engine.analysis.scoring import RATE_NAMES
 from engine.evaluation.bootstrap import LEVEL, MIN_GROUPS, Change, Finding
 from engine.evaluation.systems import OFF
 from engine.evaluation.totals import SystemSummary
 
-RATE_NAMES = {"word": "WER", "character": "CER", "mixed": "MER"}
 _PREFERENCE: tuple[Finding, ...] = ("better", "unclear", "same", "worse")
 
 

@@ -58,7 +58,7 @@ def test_any_text_survives_a_table(tmp_path, delimiter):
     lines = [("audio", "text"), *((f"{number}.wav", text) for number, text in enumerate(texts))]
     csv.writer(table, delimiter=delimiter).writerows(lines)
     corpus = read_table(tmp_path, table.getvalue())
-    assert [each.text for each in corpus.utterances] == [" ".join(text.split()) for text in texts]
+    assert [each.text for each in corpus.utterances] == [" ".join(text.split()) or None for text in texts]
 
 
 def test_bad_rows_of_a_table_are_listed_and_swallow_no_others(tmp_path):
@@ -96,9 +96,9 @@ def test_times_in_a_table_with_semicolons_may_have_decimal_commas(tmp_path):
     assert (row.start_s, row.end_s) == (1.5, 2.25)
 
 
-def test_an_unfilled_text_column_is_not_a_corpus_of_silence(tmp_path):
+def test_a_blank_cell_is_no_reference_and_not_silence(tmp_path):
     assert rows(read_table(tmp_path, "audio,text\na.wav,\n")) == [("a.wav", None, None)]
-    assert [row[1] for row in rows(read_table(tmp_path, "audio,text\na.wav,\nb.wav,hi\n"))] == ["", "hi"]
+    assert [row[1] for row in rows(read_table(tmp_path, "audio,text\na.wav,\nb.wav,hi\n"))] == [None, "hi"]
 
 
 def test_a_named_column_is_kept_and_never_taken_for_the_reference(tmp_path):

@@ -179,7 +179,7 @@ def test_a_stopped_run_resumes_to_the_same_totals(digits, manifest, strings, tmp
         job.evaluate(replace(task, method=Method(normalizer="none")))
     with pytest.raises(InputError, match="a corpus or sample that differs"):
         job.evaluate(replace(task, corpus=manifest([strings[0] | {"text": "ONE"}, *strings[1:10]])))
-    assert len(folder.places()) == 10
+    assert (len(folder.places()), folder.status().state) == (10, "finished")
 
 
 def test_two_processes_give_the_same_totals_as_one(command, digits, manifest, strings, tmp_path):
@@ -260,6 +260,7 @@ def test_tuning_leaves_it_off_where_nothing_beats_off(command, manifest, strings
     healthy = [row for row in strings if row["attention_greedy"] == row["text"]][:4]
     _, output, _ = command("tune", manifest(healthy))
     assert "Leave it off. No setting beat it" in output
+    assert ("guard, δ" in output, "guard, ν" in output) == (True, False)
     assert SavedSettings.read(tmp_path / "run/tuned.json").options.correction == "off"
 
 
@@ -276,3 +277,18 @@ def test_tuning_leaves_it_off_where_nothing_beats_off(command, manifest, strings
 def test_a_bad_setting_is_one_sentence(command, manifest, strings, flags, cause):
     status, output, messages = command("evaluate", manifest(strings[:1]), *flags)
     assert (status, output, messages.count("\n"), cause in messages) == (1, "", 1, True)
+
+
+def test_a_model_is_known_by_its_weights_however_it_is_sped_up(whisper_tiny, digits):
+    fast = engine.Recognizer.load("openai/whisper-tiny", "cpu")
+    assert fast.model.digest == whisper_tiny.model.digest != engine.Recognizer.load(digits).model.digest
+
+
+def test_texts_are_normalised_in_the_language_that_was_heard(data, tmp_path, manifest):
+    clip = read_corpus(data / "speech/commonvoice-zh/manifest.jsonl").utterances[0]
+    corpus = manifest([{"audio_filepath": str(clip.audio), "text": "colour", "theirs": "color"}])
+    lineup = Lineup(corrections=["off"], columns=["theirs"])
+    summary = job.evaluate(
+        Task(corpus=corpus, out=tmp_path / "run", model="openai/whisper-tiny", lineup=lineup)
+    )
+    assert summary.systems[1].substitutions == 1  # Only English folds its spellings.
