@@ -1,6 +1,7 @@
 """Command-line flags made from a settings class, and back."""
 
 import argparse
+import re
 from dataclasses import MISSING, replace
 from typing import Any, TypeVar, get_origin
 
@@ -43,7 +44,14 @@ def to_flags(values: Settings) -> list[str]:
 
 
 def number_list(text: str) -> tuple[int, ...]:
-    return tuple(int(number) for number in text.split(",") if number.strip())
+    """Numbers such as `4,5,6` or `4-6`."""
+    spans = [
+        re.fullmatch(r"(\d{1,3})(?:-(\d{1,3}))?", part.strip()) for part in text.split(",") if part.strip()
+    ]
+    if not all(spans):
+        raise argparse.ArgumentTypeError(f"write numbers as 4,5,6 or 4-6, not {text!r}")
+    ends = (sorted((int(span[1]), int(span[2] or span[1]))) for span in spans if span)
+    return tuple(number for first, last in ends for number in range(first, last + 1))
 
 
 def _flag(name: str) -> str:

@@ -87,6 +87,8 @@ def _continues(cue: Sequence["Word"], word: "Word") -> bool:
         and lasted_s >= SHORTEST_CUE_S
     ):
         return False
+    if cue[-1].text.endswith(tuple(",;，；")) and lasted_s >= LONGEST_CUE_S / 2:
+        return False
     return (
         word.start_s - cue[-1].end_s < LONGEST_PAUSE_S
         and word.end_s - cue[0].start_s <= LONGEST_CUE_S

@@ -1,6 +1,7 @@
 """Decoding settings, declared once. Flags and sliders take their names, defaults and ranges from here."""
 
 import math
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -26,6 +27,16 @@ class Options(Settings):
     rewind_margin: Literal["2delta", "delta"] = setting("2delta", "paper: how far back γ may fall")
     gamma_per: Literal["head", "layer"] = setting("head", "paper: one γ per head, or from their mean")
     gamma_read: Literal["after", "before"] = setting("after", "paper: read γ′ after the edit, or before it")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.language is not None:
+            code = re.fullmatch(r"([a-z]{2,3})([-_]\w+)*", str(self.language).lower())  # as in zh-CN
+            if not code:
+                raise InputError(f"language must be a code such as en or zh, not {self.language!r}.")
+            object.__setattr__(self, "language", code[1])
+        if 0 < self.delta_ms < 1:
+            raise InputError(f"delta_ms is in milliseconds, and {self.delta_ms:g} looks like seconds.")
 
     def layer_indices(self, num_layers: int) -> frozenset[int]:
         """The chosen layers, counted from 0."""

@@ -26,7 +26,7 @@ class SavedSettings:
         name = Path(path).name
         try:
             stored = json.loads(Path(path).read_bytes())
-            if stored["format_version"] > FORMAT_VERSION:
+            if int(stored["format_version"]) > FORMAT_VERSION:
                 raise InputError("it was saved by a newer Gammascope.")
             return cls(str(stored["model"]), Options.from_dict(stored["options"]))
         except OSError as error:

@@ -5,13 +5,15 @@ from pathlib import Path
 
 import engine
 from app.flags import add_flags, from_flags
-from engine.models.names import DEFAULT_MODEL
+from engine.models.names import BUNDLED_MODEL, DEFAULT_MODEL
 from engine.options import Options
 from engine.settings_file import SavedSettings
 
 
 def add_decoding_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", help=f"name, folder or file (default: {DEFAULT_MODEL})")
+    parser.add_argument(
+        "--model", help=f"name, folder or file, such as {BUNDLED_MODEL} (default: {DEFAULT_MODEL})"
+    )
     parser.add_argument("--device", help="cpu, cuda or cuda:N (default: the GPU if there is one)")
     parser.add_argument("--exact", action="store_true", help="float32 and no approximate speed-up")
     parser.add_argument(

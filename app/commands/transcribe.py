@@ -5,7 +5,6 @@ import json
 import sys
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import engine
@@ -41,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
             elif len(args.files) > 1:
                 print(flush=True)  # so that line n is still file n
             continue
-        print(FORMATS[args.format](replace(result, name=path)), end="", flush=True)
+        print(FORMATS[args.format](result), end="", flush=True)
         faults = () if args.format == "jsonl" else (f"{path}: {fault.describe()}" for fault in result.faults)
         for message in (*result.notes, *faults):
             print(message, file=sys.stderr)
@@ -57,7 +56,7 @@ def _results(
     def readable() -> Iterator["Audio"]:
         for path in paths:
             try:
-                audio = engine.read_audio(path, channel)
+                audio = engine.read_audio(path, channel, name=path)
             except InputError as error:
                 read.append((path, error))
             else:

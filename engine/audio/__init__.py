@@ -60,16 +60,19 @@ class Audio:
         return file.getvalue()
 
 
-def read_audio(path: str | os.PathLike[str], channel: int | None = None) -> Audio:
+def read_audio(path: str | os.PathLike[str], channel: int | None = None, name: str | None = None) -> Audio:
     """Read a local audio or video file, whatever its extension says.
 
     Channels are mixed unless `channel`, counted from 1, picks one. A damaged file gives what it holds,
     with a note. Raises `InputError` if there is nothing to read or more than `MAX_DURATION_S`.
+    Messages call it `name`, by default the file's own with no folder.
     """
     path = Path(path)
     # A name that is not valid UTF-8 could not be printed or sent to the page.
-    name = os.fsencode(path.name or path).decode(errors="replace")
+    name = os.fsencode(name or path.name or path).decode(errors="replace")
     try:
+        if path.is_dir():
+            raise InputError(f"{name} is not a file but a folder; name the recordings in it.")
         if not path.is_file():
             raise InputError(f"{name} {'is not a file' if path.exists() else 'does not exist'}.")
         return _read(path, name, channel)

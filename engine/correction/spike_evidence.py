@@ -1,7 +1,7 @@
 """Evidence from a CTC head, whose spikes place every token and not just the stretches of speech."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 
@@ -18,6 +18,7 @@ from engine.correction.track import Start
 from engine.correction.voice import Voice
 
 MIN_OBJECTION = 2.0  # in nats: how much less likely CTC must find the decoder's version of a passage
+PUSH = 80.0  # A small decoder's attention is far sharper than Whisper's, and so harder to turn.
 DECODER_WEIGHT = 0.3  # of its own log-probability in a cost, against 1 for CTC's
 UNSURE_LOG_PROB = -0.1  # per spike
 
@@ -44,6 +45,7 @@ class SpikeEvidence:
             least=target + 1,
             most=target + 1,
             ending=ending,
+            push=PUSH,
         )
 
     def audit(self, reading: Reading) -> list[Finding]:
@@ -64,16 +66,23 @@ class SpikeEvidence:
 
     def repairs(self, reading: Reading, finding: Finding) -> list[Repair]:
         """A decoder that slips once soon slips again, so the first try steers to the end."""
-        start = Start(reading.track.until(finding.step), finding.frontier)
-        return [Repair(start, len(self.log_probs) + 1), Repair(start, finding.end + 1)]
+        start, to_end = Start(reading.track.until(finding.step), finding.frontier), len(self.log_probs) + 1
+        barred = [replace(start, barred_token=token) for token in reading.tokens[finding.step :][:1].tolist()]
+        return [
+            Repair(start, to_end),
+            Repair(start, finding.end + 1),
+            *(Repair(each, to_end) for each in barred),
+        ]
 
     def _finding(self, reading: Reading, steps: slice, heard: slice) -> Finding:
         stops = [-1, *self.spikes, len(self.log_probs)]
         frontier, end = stops[heard.start] + 1, stops[heard.stop + 1]
-        if steps.stop - steps.start > heard.stop - heard.start:
-            return Finding("loop", max(frontier - 1, 0), end, steps.start, frontier)
-        kind: FaultKind = "early_stop" if steps.start == reading.num_tokens else "skip"
-        return Finding(kind, self.spikes[heard.start], end, steps.start, frontier)
+        if steps.stop - steps.start <= heard.stop - heard.start:
+            kind: FaultKind = "early_stop" if steps.start == reading.num_tokens else "skip"
+            return Finding(kind, self.spikes[heard.start], end, steps.start, frontier)
+        written = reading.tokens.tolist()
+        repeats = any(written.count(token) > 1 for token in written[steps])
+        return Finding("loop" if repeats else "no_speech", max(frontier - 1, 0), end, steps.start, frontier)
 
     def _is_respelling(self, reading: Reading, steps: slice, heard: slice) -> bool:
         """Whether the decoder looked at the right place and merely heard something else there."""

@@ -14,8 +14,6 @@ from torch.nn.utils.rnn import pad_sequence
 from engine.correction.rule import Lens
 from engine.correction.track import NO_ANCHOR, Start
 
-PUSH = 25.0  # Attention outside the window is multiplied by exp(-PUSH × β).
-
 
 @dataclass(frozen=True)
 class Course:
@@ -26,6 +24,11 @@ class Course:
     least: NDArray[np.int64]  # the next anchor is γ, brought within these
     most: NDArray[np.int64]
     ending: NDArray[np.int64]  # -1 bars the end token, 1 forces it, 0 leaves it to the model
+    push: float  # Attention outside the window is multiplied by exp(-push × β).
+
+    @property
+    def table(self) -> Tensor:
+        return torch.from_numpy(np.stack([self.first, self.last, self.least, self.most, self.ending], -1))
 
 
 @dataclass(frozen=True)
@@ -41,9 +44,9 @@ class Steering:
     """Its anchor is the frontier: the furthest frame that the decode has reliably reached."""
 
     layers: frozenset[int]
-    beta: float
+    damping: float  # of attention outside the window
     lengths: Tensor  # (batch,) real frames
-    courses: Tensor  # (batch, frame, column of Course)
+    courses: Tensor  # (batch, frame, column of Course.table)
     releases: Tensor  # (batch,) steering stops when the anchor gets here
 
     @classmethod
@@ -55,16 +58,16 @@ class Steering:
         beta: float,
         lengths: Tensor,
     ) -> Self:
-        tables = [torch.from_numpy(np.stack(list(vars(course).values()), -1)) for course in courses]
-        table = pad_sequence(tables, batch_first=True).to(lengths.device)
-        return cls(layers, beta, lengths, table, torch.tensor(releases, device=lengths.device))
+        table = pad_sequence([course.table for course in courses], batch_first=True).to(lengths.device)
+        damping = math.exp(-courses[0].push * beta)
+        return cls(layers, damping, lengths, table, torch.tensor(releases, device=lengths.device))
 
     def edit(self, weights: Tensor, anchors: Tensor) -> Tensor:
         frames = torch.arange(weights.shape[-1], device=weights.device)
         first, last, *_ = self._limits(anchors[..., None])
         # Padding stays visible, because Whisper's heads rest there when they have nothing to say.
         outside = ((frames < first) | (frames > last)) & (frames < self.lengths[:, None, None, None])
-        edited = torch.where(outside, weights * math.exp(-PUSH * self.beta), weights)
+        edited = torch.where(outside, weights * self.damping, weights)
         return torch.where(anchors[..., None] == NO_ANCHOR, weights, edited / edited.sum(-1, keepdim=True))
 
     def firings(self, weights: Tensor, anchors: Tensor) -> dict[str, Tensor]:

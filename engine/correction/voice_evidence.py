@@ -17,6 +17,7 @@ TOKEN_S = 0.3  # γ marks where a token starts, so this much of the speech after
 LOST_SECOND_COST = 9.0  # in nats: a repair may be this much less likely for each second that it recovers
 FALSE_TEXT_COST = 1.0  # for each echoed token, and each invented passage
 RUNAWAY_COST = 1.0
+PUSH = 25.0
 MISSED_BEAT = 1.5  # times the usual distance between the words of a chant
 ROLLBACKS = (1, 4)  # in spoken tokens
 
@@ -43,7 +44,7 @@ class VoiceEvidence:
         heard = self._speech_before[frames]
         last = np.searchsorted(self._speech_before, heard + self.nu).clip(max=self.num_frames - 1)
         ending = np.where(self._speech_before[-1] - heard > self._longest_gap, -1, 0)
-        return Course(first=frames - self.delta, last=last, least=frames, most=last, ending=ending)
+        return Course(first=frames - self.delta, last=last, least=frames, most=last, ending=ending, push=PUSH)
 
     def audit(self, reading: Reading) -> list[Finding]:
         if self._is_silent(reading):

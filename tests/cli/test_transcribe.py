@@ -40,6 +40,7 @@ def test_bad_files_are_reported_in_order_and_the_rest_still_run(transcribe, digi
     assert status == 1
     assert [each["audio"] for each in (absent, good, notes)] == list(map(str, files))
     assert set(absent) == set(notes) == {"audio", "error"}
+    assert absent["error"] == f"{files[0]} does not exist."
     assert err.splitlines() == [absent["error"], notes["error"]]
     assert good["duration_s"] == 6.701
     assert [word["text"] for word in good["words"]] == good["text"].split()
@@ -59,10 +60,10 @@ def test_flags_override_a_settings_file(transcribe, digits, tmp_path):
 
 
 def test_a_bad_setting_is_one_sentence(transcribe):
-    assert transcribe("a.wav", "--layers", "4,9") == (
+    assert transcribe("a.wav", "--layers", "4,5-7") == (
         1,
         "",
-        "There is no layer 9: this decoder has layers 1 to 6.\n",
+        "There is no layer 7: this decoder has layers 1 to 6.\n",
     )
 
 

@@ -4,7 +4,7 @@ import pickle
 import numpy as np
 import pytest
 
-from engine import Audio, InputError, Options, Recognizer
+from engine import Audio, InputError, Options, Recognizer, read_audio
 from engine.analysis.scoring import score
 from engine.analysis.sinks import analyse_sinks
 from engine.batching import windows_per_batch
@@ -81,7 +81,9 @@ def test_raising_from_progress_cancels(zipformer_digits, strings):
     ("options", "message"),
     [
         ({"layers": (5,)}, "There is no layer 5: this decoder has layers 1 to 4"),
-        ({"language": "klingon"}, "has no language 'klingon'"),
+        ({"language": "tlh"}, "has no language 'tlh'"),
+        ({"language": "english"}, "must be a code such as en"),
+        ({"delta_ms": 0.1}, "looks like seconds"),
         ({"search": "ctc"}, "has no ctc search; use attention"),
         ({"beta": float("nan")}, "beta must be at least 0"),
         ({"beam": 2.5}, "beam must be a whole number"),
@@ -91,6 +93,21 @@ def test_raising_from_progress_cancels(zipformer_digits, strings):
 def test_options_that_cannot_be_followed(whisper_tiny, options, message):
     with pytest.raises(InputError, match=message):
         whisper_tiny.transcribe([], Options(**options))
+
+
+def test_a_language_code_in_any_spelling():
+    assert [Options(language=code).language for code in ("EN", "zh-CN", "pt_BR")] == ["en", "zh", "pt"]
+
+
+@pytest.mark.parametrize("gain", [1e-2, 1e-3])
+def test_a_zipformer_hears_a_very_quiet_recording(zipformer_digits, strings, gain):
+    quiet = Audio(read_audio(strings[0][0]).samples * gain, "quiet")
+    assert zipformer_digits.transcribe(quiet).text == strings[1][0]
+
+
+def test_a_zipformer_invents_nothing_in_a_leading_silence(strings):
+    late = Audio(np.pad(read_audio(strings[0][1]).samples, (56_000, 0)), "late")
+    assert Recognizer.load("zipformer-digits").transcribe(late).text == strings[1][1]
 
 
 def test_bare_samples_are_refused_with_the_way_to_wrap_them(whisper_tiny):

@@ -57,7 +57,7 @@ def steering(batch):
     def course(length):
         frames = np.arange(length)
         last = (frames + 5).clip(max=length - 1)
-        return Course(frames - 1, last, frames, last, np.where(frames < length - 6, -1, 0))
+        return Course(frames - 1, last, frames, last, np.where(frames < length - 6, -1, 0), push=25)
 
     lengths = batch.lengths.tolist()
     return Steering.along([course(each) for each in lengths], lengths, frozenset({1}), 0.3, batch.lengths)

@@ -19,6 +19,7 @@ from engine.text.symbols import SymbolTable
 from engine.text.tokenizer import BLANK
 
 _DROPOUT = 0.1
+_QUIET_PEAK, _USUAL_PEAK, _MOST_GAIN = 0.02, 0.3, 1000.0
 _CPU_BATCH_FRAMES = 1200  # A CPU gains from batching only short clips; beyond this it just pays for padding.
 
 
@@ -41,7 +42,7 @@ class Zipformer(SpeechModel):
         self.barred_tokens = () if config.eos_id == BLANK else (BLANK,)
 
     def encode(self, waveforms: Sequence[Tensor]) -> Encoding:
-        features = [fbank(waveform) for waveform in waveforms]
+        features = [fbank(_audible(waveform)) for waveform in waveforms]
         budget = _CPU_BATCH_FRAMES if self.device.type == "cpu" else math.inf
         encoded: dict[int, Encoding] = {}
         for rows in _batches([len(frames) for frames in features], budget):
@@ -95,6 +96,12 @@ def _batches(lengths: Sequence[int], budget: float) -> list[list[int]]:
             batches.append([])
         batches[-1].append(row)
     return batches
+
+
+def _audible(waveform: Tensor) -> Tensor:
+    """Features are not normalised, so a recording far below any that was trained on is turned up."""
+    peak = waveform.abs().max()
+    return torch.where(peak < _QUIET_PEAK, waveform * (_USUAL_PEAK / peak).clamp(max=_MOST_GAIN), waveform)
 
 
 def _ctc_head(config: ZipformerConfig) -> nn.Module:
