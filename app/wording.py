@@ -7,6 +7,10 @@ NONE = "–"
 FINDINGS = {"better": "better", "worse": "worse", "same": "no difference", "unclear": "too little data"}
 
 
+def count(number: int, noun: str) -> str:
+    return f"{f'{number:,}' if number else 'no'} {noun}{'s' * (number != 1)}"
+
+
 def percent(rate: float | None) -> str:
     return NONE if rate is None else f"{rate:.2%}"
 
@@ -23,7 +27,7 @@ def duration(time_s: float | None) -> str:
     if time_s is None:
         return NONE
     if abs(time_s) < 60:
-        return f"{time_s:.1f} s"
+        return f"{time_s:z.1f} s"
     sign, (minutes, seconds) = "-" * (time_s < 0), divmod(round(abs(time_s)), 60)
     return sign + (f"{minutes} min {seconds} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min")
 

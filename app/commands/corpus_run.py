@@ -75,7 +75,7 @@ def make_task(args: argparse.Namespace, tune: bool, **lineup: Any) -> Task:
     lists = {name: getattr(args, f"{name}_list") for name in ("delta_ms", "beta", "nu_ms")}
     lists |= {"corrections": args.correction_list, "layers": args.layer_sets}
     return Task(
-        corpus=args.corpus.expanduser(),
+        corpus=args.corpus,
         out=args.out or DEFAULT_EVALUATIONS / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}",
         model=model_name(args),
         lineup=Lineup(options=decoding_options(args), **lists, **lineup),

@@ -1,6 +1,7 @@
 """Choose the correction's settings on half of a corpus, and check them on the rest."""
 
 import argparse
+import os
 from pathlib import Path
 
 from app.commands.corpus_run import add_corpus_flags, make_task, run_task
@@ -18,6 +19,10 @@ def run(args: argparse.Namespace) -> int:
     if task.lineup.options.search not in (None, "attention"):
         raise InputError(
             f"Only the attention search is corrected, so {task.lineup.options.search} cannot be tuned."
+        )
+    if args.save and (args.save.is_dir() or not os.access(args.save.parent, os.W_OK | os.X_OK)):
+        raise InputError(
+            f"{args.save} cannot be written; name a file in a folder that exists and is writable."
         )
     summary = run_task(task, args.format)
     if summary and summary.tuned and args.save:

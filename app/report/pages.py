@@ -16,6 +16,7 @@ from engine.evaluation.triage import RANKINGS
 
 _render = renderer(
     __package__,
+    count=wording.count,
     percent=wording.percent,
     points=wording.points,
     tally=wording.tally,

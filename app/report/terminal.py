@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from app.wording import FINDINGS, NONE, duration, interval, percent, points, tally
+from app.wording import FINDINGS, NONE, count, duration, interval, percent, points, tally
 from engine.analysis.scoring import RATE_NAMES
 from engine.evaluation.bootstrap import LEVEL, Change
 from engine.evaluation.folder import Progress
@@ -52,11 +52,13 @@ def print_summary(summary: Summary) -> None:
 def _parts(summary: Summary) -> Iterator[str | Table]:
     rate = RATE_NAMES[summary.unit]
     if sweep := summary.sweep:
-        yield f"Choosing on {sweep.num_files:,} files:"
+        yield f"Choosing on {count(sweep.num_files, 'file')}:"
         trials = sorted(sweep.trials, key=lambda trial: trial.errors)
         yield _table(("Candidate", rate), ((trial.name, percent(trial.wer)) for trial in trials))
     speakers = f", {summary.speakers:,} speakers" * (summary.speakers > 1)
-    files = f"{summary.files:,} {'held-out ' * bool(sweep)}files{speakers}, {duration(summary.audio_s)}"
+    files = (
+        f"{count(summary.files, 'held-out file' if sweep else 'file')}{speakers}, {duration(summary.audio_s)}"
+    )
     yield f"{summary.corpus}: {files}; model {summary.model}; normaliser {summary.normalizer}"
     if summary.scored:
         yield _scores(summary, rate)
@@ -75,19 +77,9 @@ def _parts(summary: Summary) -> Iterator[str | Table]:
 
 
 def _scores(summary: Summary, rate: str) -> Table:
-    header = (
-        "System",
-        rate,
-        "Raw",
-        "Sub",
-        "Del",
-        "Ins",
-        "Change",
-        f"{LEVEL:.0%} interval",
-        "Fixed",
-        "Broken",
-        "",
-    )
+    header = ["System", rate, "Raw", "Sub", "Del", "Ins"]
+    if len(summary.systems) > 1:
+        header += ["Change", f"{LEVEL:.0%} interval", "Fixed", "Broken", ""]
     rows = (
         (
             s.name,
@@ -100,7 +92,7 @@ def _scores(summary: Summary, rate: str) -> Table:
         )
         for s in summary.systems
     )
-    return _table(header if len(summary.systems) > 1 else header[:6], rows)
+    return _table(header, rows)
 
 
 def _change(change: Change | None) -> Sequence[object]:
@@ -128,7 +120,11 @@ def _behaviour(summary: Summary) -> Table:
                 runs.count if summary.scored else NONE
                 for runs in (system.deletion_runs, system.insertion_runs)
             ),
-            *(tally(system.faults), system.repaired, tally(system.firings)),
+            *(
+                tally(system.faults),
+                system.repaired if system.faults is not None else NONE,
+                tally(system.firings),
+            ),
             *(duration(system.decode_s), duration(system.added_s)),
         )
         for system in summary.systems

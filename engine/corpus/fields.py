@@ -20,6 +20,8 @@ TEXT = (
 SPEAKER = ("speaker", "speaker_id", "client_id", "spk_id", "spk")
 START = ("offset", "start", "start_s", "start_time")
 END = ("end", "end_s", "end_time")
+CHANNEL = ("channel", "channel_id", "channel_number")
+_SIDES = {"a": 1, "left": 1, "l": 1, "b": 2, "right": 2, "r": 2}
 DURATION = ("duration", "duration_s")
 
 
@@ -52,7 +54,8 @@ def parse_fields(origin: str, row: Mapping[str, Any], columns: Sequence[str]) ->
     if not isinstance(audio, str) or not audio.strip():
         raise InputError(f"It has no {find(row, AUDIO) or AUDIO[0]}.")
     start_s, end_s = span(get(START), get(DURATION), get(END))
-    path = listed_path(audio)
+    path, channel = listed_path(audio), _channel(get(CHANNEL))
+    name = str(path) + f" channel {channel}" * bool(channel) + f" at {start_s:g} s" * bool(start_s)
     return Utterance(
         origin,
         path,
@@ -60,9 +63,21 @@ def parse_fields(origin: str, row: Mapping[str, Any], columns: Sequence[str]) ->
         None if speaker is None else str(speaker).strip() or None,
         start_s,
         end_s,
-        name=f"{path} at {start_s:g} s" if start_s else str(path),
+        channel,
+        name,
         columns=others,
     )
+
+
+def _channel(value: Any) -> int | None:
+    text = "" if value is None else str(value).strip().lower().removesuffix(".0")
+    if re.fullmatch(r"[0-9]{1,3}", text):
+        return int(text)
+    if text and text not in _SIDES:
+        raise InputError(
+            f"Its channel, {value!r}, is not a number, left or right; correct or rename that field."
+        )
+    return _SIDES.get(text)
 
 
 def transcript(value: Any, what: str) -> str | None:

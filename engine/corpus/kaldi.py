@@ -60,16 +60,20 @@ def _read_table(path: Path) -> _Table:
 
 def _utterance(origin: str, key: str, tables: dict[str, _Table]) -> Utterance:
     recording, start, end = key, None, None
+    channel = None
     if "segments" in tables:
-        if len(fields := tables["segments"][key].split()) != 3:
-            raise InputError("It is not an utterance, a recording, a start and an end.")
-        recording, start, end = fields
+        fields = re.fullmatch(r"(\S+)\s+(\S+)\s+(\S+)(?:\s+([0-9]{1,3}))?", tables["segments"][key])
+        if fields is None:
+            raise InputError("It is not an utterance, a recording, a start, an end and perhaps a channel.")
+        recording, start, end = fields[1], fields[2], fields[3]
+        channel = int(fields[4]) + 1 if fields[4] else None  # Kaldi counts from 0.
     return Utterance(
         origin,
         _audio(tables["wav.scp"][recording]),
         one_line(tables["text"][key]) if "text" in tables else None,
         tables["utt2spk"].values.get(key) or None if "utt2spk" in tables else None,
         *span(start, end=None if end in ("-1", "-1.0") else end),
+        channel=channel,
         name=key,
     )
 

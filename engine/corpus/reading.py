@@ -67,14 +67,23 @@ def _read_file(path: Path, columns: Sequence[str]) -> list[Row]:
         rows = _without_strays(read_table(path, columns))
     else:
         rows = _without_strays(list(read_manifest(path, columns)))
-    return list(rows)
+    rows = list(rows)
+    # Setting these rows aside would not do: the others' channel 1 would then be the wrong one.
+    if any(isinstance(row, Utterance) and row.channel == 0 for row in rows):
+        raise InputError(f"{path.name} counts channels from 0; count them from 1, or write left and right.")
+    return rows
 
 
 def _without_strays(rows: list[Row]) -> Iterator[Row]:
     """A part that has lost its start would be scored against the whole of its recording."""
-    parts = {row.audio for row in rows if isinstance(row, Utterance) and row.start_s}
+    parts = {(row.audio, row.channel) for row in rows if isinstance(row, Utterance) and row.start_s}
     for row in rows:
-        if isinstance(row, Utterance) and row.audio in parts and not row.start_s and row.end_s is None:
+        if (
+            isinstance(row, Utterance)
+            and (row.audio, row.channel) in parts
+            and not row.start_s
+            and row.end_s is None
+        ):
             yield SetAside(
                 row.origin, f"It has no start and end, though other rows are parts of {row.audio.name}."
             )

@@ -36,7 +36,8 @@ class SetAside:
     reason: str
 
     def __str__(self) -> str:
-        return f"{self.origin}: {self.reason}"
+        names_itself = self.reason.startswith(f"{self.origin} ")
+        return self.reason if names_itself else f"{self.origin}: {self.reason}"
 
 
 Row = Utterance | SetAside

@@ -23,7 +23,7 @@ _CHANGES = {
     "corpus_digest": "a corpus or sample that differs from this one",
     "model_digest": "other weights",
     "systems": "other systems",
-    "method": "another normaliser, sample or seed",
+    "method": "another normaliser, channel, sample or seed",
     "tune": "the other of evaluate and tune",
     "exact": "another choice of --exact",
 }

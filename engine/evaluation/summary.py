@@ -57,7 +57,7 @@ class Summary:
     rankings: dict[str, list[Entry]]
     set_aside: list[SetAside]
     sweep: Sweep | None = None
-    tuned: Options | None = None  # the choice, or off if the held-out half speaks against it
+    tuned: Options | None = None  # the choice if it proved better, off if it proved worse, else the default
 
 
 @dataclass
@@ -170,14 +170,15 @@ def _rivals(systems: Sequence[System]) -> list[System]:
 
 
 def _tuned(summary: Summary, trials: Sweep) -> Summary:
-    off, verdict = trials.trials[0], summary.verdict
-    if trials.best is off:
-        detail = f"No setting beat it on the {trials.num_files:,} files to choose on."
-        verdict = Verdict("same", None, "Leave it off", detail)
+    """Only evidence from the held-out half moves anyone away from the default."""
+    off, verdict = trials.trials[0].options, summary.verdict
+    detail = f"Held-out half: {verdict.detail}"
+    if verdict.finding in ("better", "worse"):
+        tuned = trials.best.options if verdict.finding == "better" else off
     else:
-        verdict = replace(verdict, detail=f"Held-out half: {verdict.detail}")
-    kept = trials.best if verdict.finding in ("better", "unclear") else off
-    return replace(summary, verdict=verdict, sweep=trials, tuned=kept.options)
+        tuned = off and replace(off, correction=Options().correction)
+        detail += " The settings keep the default, the guard."
+    return replace(summary, verdict=replace(verdict, detail=detail), sweep=trials, tuned=tuned)
 
 
 def _notes(ledger: _Ledger, plan: Plan, resampled: str, speakers: int) -> Iterator[str]:

@@ -14,6 +14,7 @@ from engine.settings import Settings, setting
 class Method(Settings):
     normalizer: str = setting("standard", "how texts are made comparable: standard, whisper or none")
     sample: int | None = setting(None, "use only this many utterances, drawn at random", low=1)
+    channel: int | None = setting(None, "hear only this channel, from 1, where a row names none", low=1)
     seed: int = setting(0, "for the sample, the held-out speakers and the bootstrap", low=0)
 
 
@@ -29,6 +30,11 @@ class Task:
     confined: bool = False  # the corpus is a folder of uploads, and may name no audio outside it
     device: str | None = None
     queue: str | None = None  # a lock file; runs that share it take turns
+
+    def __post_init__(self) -> None:
+        for name in ("corpus", "out"):  # Text will do for either.
+            object.__setattr__(self, name, Path(getattr(self, name)).expanduser())
+        object.__setattr__(self, "model", str(self.model))
 
 
 @dataclass(frozen=True)

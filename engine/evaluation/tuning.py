@@ -25,8 +25,8 @@ class Sweep:
 
     @property
     def best(self) -> Trial:
-        """A tie goes to the earlier, so off wins unless it is beaten."""
-        return min(self.trials, key=lambda trial: trial.errors)
+        """The correction to set against off on the held-out half. A tie goes to the earlier."""
+        return min(self.trials[1:], key=lambda trial: trial.errors)
 
 
 def sweep(results: Iterable[Result], candidates: Sequence[System]) -> Sweep:
@@ -46,6 +46,6 @@ def sweep(results: Iterable[Result], candidates: Sequence[System]) -> Sweep:
 
 
 def finalists(results: Iterable[Result], candidates: Sequence[System]) -> list[System]:
-    """Off, and the best candidate if that is another."""
+    """Off, and the best of the rest."""
     best = sweep(results, candidates).best.name
     return [system for system in candidates if system.name in (candidates[0].name, best)]

@@ -119,7 +119,7 @@ def test_common_voice_keeps_its_quotation_marks_and_finds_its_clips(tmp_path):
 def test_a_kaldi_folder_is_read_and_its_commands_are_not_run(tmp_path):
     files = {
         "wav.scp": f"r1 wav/my call.wav\nr2 touch {tmp_path}/ran |\nr3 flac -c -d -s wav/c.flac |\n",
-        "segments": "u1 r1 0.5 2\nu2 r2 0 1\nu3 r3 1 -1\nu4 r1 3 2\nu5 r1 3 4\n",
+        "segments": "u1 r1 0.5 2 0\nu2 r2 0 1\nu3 r3 1 -1\nu4 r1 3 2\nu5 r1 3 4\n",
         "text": "u1 HELLO  THERE\nu2 A\nu3\nu4 B\nu9 C\n",
         "utt2spk": "u1 ann\n",
     }
@@ -135,6 +135,7 @@ def test_a_kaldi_folder_is_read_and_its_commands_are_not_run(tmp_path):
         "segments line 5: u5 is not in text.",
         "text line 5: u9 is not in segments.",
     ]
+    assert [each.channel for each in corpus.utterances] == [1, None]
     assert not (tmp_path / "ran").exists()
 
 
@@ -214,3 +215,10 @@ def test_an_upload_with_too_many_rows_is_refused(tmp_path):
     write(tmp_path, {"t.csv.gz": gzip.compress(b"audio\n" + b"a.wav\n" * 600_000), "a.wav": ""})
     with pytest.raises(InputError, match="over the limit of 64 MiB or 500,000 lines"):
         read_corpus(tmp_path, confined=True)
+
+
+def test_channels_count_from_one(tmp_path):
+    corpus = read_table(tmp_path, "audio,Channel\na.wav,1\na.wav,B\nb.wav,\nc.wav,phone\n")
+    assert ([each.channel for each in corpus.utterances], len(corpus.set_aside)) == ([1, 2, None], 1)
+    with pytest.raises(InputError, match="counts channels from 0"):
+        read_table(tmp_path, "audio,channel\na.wav,0\na.wav,1\n")

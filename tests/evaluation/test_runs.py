@@ -7,10 +7,12 @@ import subprocess
 import sys
 import zipfile
 from dataclasses import replace
-from itertools import pairwise
+from itertools import cycle, islice, pairwise
 
 import kaldialign
+import numpy as np
 import pytest
+import soundfile
 
 import engine
 from app.cli import main
@@ -256,12 +258,44 @@ def test_tuning_chooses_on_some_speakers_and_reports_on_the_others(command, mani
     )
 
 
-def test_tuning_leaves_it_off_where_nothing_beats_off(command, manifest, strings, tmp_path):
-    healthy = [row for row in strings if row["attention_greedy"] == row["text"]][:4]
-    _, output, _ = command("tune", manifest(healthy))
-    assert "Leave it off. No setting beat it" in output
-    assert ("guard, δ" in output, "guard, ν" in output) == (True, False)
-    assert SavedSettings.read(tmp_path / "run/tuned.json").options.correction == "off"
+@pytest.mark.parametrize(
+    ("size", "flags", "headline", "correction"),
+    [
+        (4, [], "Too little data to tell", "guard"),
+        (60, ["--beta=0.3,0.5"], "No difference", "guard"),
+        (60, ["--correction=paper", "--beta=0.9,1", "--delta-ms=1000"], "Leave it off", "off"),
+    ],
+)
+def test_only_evidence_moves_tuning_from_the_default(
+    command, manifest, strings, tmp_path, size, flags, headline, correction
+):
+    healthy = [row for row in strings if row["attention_greedy"] == row["text"] and 2 < row["duration"] < 5]
+    rows = []
+    for number, row in enumerate(islice(cycle(healthy), size)):
+        (tmp_path / f"{number}.flac").symlink_to(row["audio_filepath"])
+        rows.append({"audio_filepath": f"{number}.flac", "text": row["text"]})
+    _, output, _ = command("tune", manifest(rows), *flags)
+    assert output.splitlines()[-1].startswith(headline)
+    assert "guard, ν" not in output
+    assert SavedSettings.read(tmp_path / "run/tuned.json").options.correction == correction
+
+
+def test_a_place_that_cannot_be_saved_to_is_refused_before_the_run(command, manifest, strings, tmp_path):
+    status, _, messages = command("tune", manifest(strings), f"--save={tmp_path}/nowhere/s.json")
+    assert (status, "cannot be written" in messages, (tmp_path / "run").exists()) == (1, True, False)
+
+
+def test_each_side_of_a_call_is_scored_on_its_own_channel(digits, manifest, strings, tmp_path):
+    sides = [engine.read_audio(row["audio_filepath"]).samples for row in strings[:2]]
+    length = max(map(len, sides))
+    soundfile.write(
+        tmp_path / "call.wav", np.stack([np.pad(s, (0, length - len(s))) for s in sides], 1), 16000
+    )
+    rows = [{"audio_filepath": "call.wav", "text": row["text"]} for row in strings[:2]]
+    corpus = manifest([rows[0] | {"channel": "left"}, rows[1]])
+    lineup, method = Lineup(searches=["ctc"]), Method(channel=2)
+    task = Task(corpus=str(corpus), out=str(tmp_path / "run"), model=digits, lineup=lineup, method=method)
+    assert job.evaluate(task).systems[0].wer == 0
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from pathlib import Path
 from app.jobs import LIVE_JOBS, LIVE_STATES, Supervisor
 from engine.corpus import read_corpus
 from engine.corpus.archives import gather
+from engine.corpus.folders import is_audio
 from engine.errors import InputError
 from engine.evaluation.folder import EvaluationFolder, Progress
 from engine.jobs import JobFolder, Status
@@ -141,7 +142,7 @@ class Jobs:
             raise InputError(f"The server has {LIVE_JOBS} jobs going or waiting; try again later.")
 
     def _receive(self, files: Sequence[Path], path: Path, columns: Sequence[str]) -> Path:
-        upload = path / "upload" / (files[0].name if len(files) == 1 else f"{len(files)} files")
+        upload = path / "upload" / _title(files)
         gather(files, upload)
         if shutil.disk_usage(upload).free < SPARE_BYTES:
             raise InputError("The server's disk is too full for this upload.")
@@ -167,3 +168,9 @@ class Jobs:
                         Job(path, **described, state=state, message=message, progress=folder.progress())
                     )
         return jobs
+
+
+def _title(files: Sequence[Path]) -> str:
+    """A set of files goes by its listing or archive."""
+    listings = [file for file in files if not is_audio(file) and file.suffix.lower() != ".txt"]
+    return listings[0].name if listings else files[0].name[:100] + " and others" * (len(files) > 1)

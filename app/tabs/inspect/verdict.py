@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from app.wording import count
 from engine.analysis.scoring import RATE_NAMES, Score
 from engine.transcript import Transcript
 
@@ -20,10 +21,6 @@ def rate(score: Score) -> str:
     if not score.reference_length:
         return count(score.errors, "error")
     return f"{score.rate:.1%}"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number or 'no'} {noun}{'s' * (number != 1)}"
 
 
 def against_reference(treatment: str, before: Score, after: Score) -> Verdict:
