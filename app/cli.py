@@ -1,6 +1,7 @@
 """The `gammascope` command."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -16,6 +17,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help", "--version")):
         arguments.insert(0, "serve")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # On Windows, a pipe would not be UTF-8.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     args = _parser().parse_args(arguments)
     try:
         return int(COMMANDS[args.command].run(args))

@@ -81,7 +81,7 @@ class Recognizer:
         return self._recording(audio, owner=self.model)
 
     @overload
-    def transcribe(
+    def transcribe(  # type: ignore[overload-overlap]  # A path is an iterable of strings too.
         self, audios: AudioLike, options: Options | None = None, progress: Progress | None = None
     ) -> Transcript: ...
 
@@ -141,7 +141,7 @@ class Recognizer:
         window, frame_s = self._recording(audio).windows[segment], self.model.frame_s
         if self.model.ctc is None or not window.audible:
             return ()
-        (best,) = ctc_search(self.model, *encode_windows(self.model, [window]))
+        (best,) = ctc_search(self.model, encode_windows(self.model, [window])[0])
         starts_s = (window.start_s + frame * frame_s for frame in best.frames)
         pieces = self.model.tokenizer.pieces(best.tokens)
         return tuple(

@@ -85,7 +85,7 @@ class Reading:
         pairs = (same[1:, 1:] & same[:-1, :-1]).any(-1)  # each pair of neighbours that also stands elsewhere
         repeated = np.append(pairs, False) | np.append(False, pairs)
         squeezed = np.diff(self.frames[self.spoken], prepend=-SPREAD) <= SPREAD // 2
-        echoes = np.tril(self._twins(self.frames, margin), -1).any(-1)
+        echoes = np.tril(self._twins(self.frames, margin), -1).sum(-1) > 0
         for first, end in runs(repeated & squeezed):
             if end - first >= MIN_ECHOES:
                 echoes[self.spoken[first] : self.spoken[end - 1] + 1] = True

@@ -96,7 +96,7 @@ class DecoderLayer(nn.Module):
         self.cross_attention = Attention(config.width, config.encoder_width, *heads)
         self.feed_forward_norm = nn.LayerNorm(config.width)
         self.expand = nn.Linear(config.width, config.hidden_width)
-        self.activation = {"gelu": functional.gelu, "silu": functional.silu}[config.activation]
+        self.activation = nn.GELU() if config.activation == "gelu" else nn.SiLU()
         self.contract = nn.Linear(config.hidden_width, config.width)
         self.dropout = nn.Dropout(config.dropout)
 

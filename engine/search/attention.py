@@ -83,10 +83,10 @@ def _penalties(batch: Batch, starts: Sequence[Start] | None, beam: int) -> tuple
     always = torch.zeros(batch.decoder.config.vocab_size, device=model.device)
     always[list(model.barred_tokens)] = -math.inf
     first = always.repeat(len(batch), 1)
-    for row, start in zip(first, starts or [None] * len(batch), strict=True):
-        if not (start and len(start.kept)):
+    for row, start in itertools.zip_longest(first, starts or ()):
+        if start is None or not len(start.kept):
             row[list(model.barred_first_tokens)] = -math.inf
-        if start and start.barred_token is not None:
+        if start is not None and start.barred_token is not None:
             row[start.barred_token] = -math.inf
     return first.repeat_interleave(beam, 0), always
 

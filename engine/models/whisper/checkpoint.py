@@ -140,7 +140,7 @@ def _special_tokens(source: Source, vocabulary: tokenizers.Tokenizer, settings: 
         transcribe=find("transcribe"),
         no_speech=no_timestamps - 1,  # named nocaptions or nospeech, by release
         no_timestamps=no_timestamps,
-        languages={vocabulary.id_to_token(token).strip("<|>"): token for token in language_tokens},
+        languages={str(vocabulary.id_to_token(token)).strip("<|>"): token for token in language_tokens},
     )
 
 
