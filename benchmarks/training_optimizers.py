@@ -16,7 +16,7 @@ RATES = {"scaled-adam": (0.02, 0.04, 0.08), "adam": (0.001, 0.002, 0.004)}
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--updates", type=int, default=1000)
+    parser.add_argument("--updates", type=int, default=1200)
     args = parser.parse_args()
     print(
         "| Optimizer | Rate | Validation loss | CTC WER, % | Attention WER, % | Minutes |\n"
