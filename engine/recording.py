@@ -11,6 +11,7 @@ import torch
 from engine.audio import SAMPLE_RATE, Audio, Samples
 from engine.correction.track import Track
 from engine.correction.voice import STEP_S, Voice
+from engine.lazy import lazy
 from engine.models.speech_model import Encoding, SpeechModel
 
 LONGEST_S = 30
@@ -27,12 +28,15 @@ class Window:
 
     samples: Samples
     start_s: float
-    voice: Voice
     encoding: Encoding | None = None
     uncorrected: dict[tuple[str | None, int], Track] = field(default_factory=dict)  # by language and beam
 
     def blank(self) -> "Window":
-        return Window(self.samples, self.start_s, Voice(self.samples))
+        return Window(self.samples, self.start_s)
+
+    @lazy
+    def voice(self) -> Voice:
+        return Voice(self.samples)
 
     @property
     def end_s(self) -> float:
@@ -56,10 +60,8 @@ class Recording:
         cuts = [0]
         while len(audio.samples) - cuts[-1] > LONGEST_S * SAMPLE_RATE:
             cuts.append(cuts[-1] + _best_cut(audio.samples[cuts[-1] :]))
-        spans = [(start, audio.samples[start:end]) for start, end in pairwise([*cuts, len(audio.samples)])]
-        return cls(
-            audio, tuple(Window(part, start / SAMPLE_RATE, Voice(part)) for start, part in spans), owner
-        )
+        spans = pairwise([*cuts, len(audio.samples)])
+        return cls(audio, tuple(Window(audio.samples[a:b], a / SAMPLE_RATE) for a, b in spans), owner)
 
 
 def encode_windows(

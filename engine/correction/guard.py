@@ -41,7 +41,8 @@ def guard(reading: Reading, evidence: Evidence) -> Generator[Repair, Track, Outc
                 break
         if best is reading:
             failed.append(finding)
-        reading, findings = best, evidence.audit(best)
+        else:
+            reading, findings = best, evidence.audit(best)
 
     repaired = [replace(each, repaired=True) for each in original if not any(map(each.recurs, findings))]
     return Outcome(reading, repaired + findings)

@@ -47,6 +47,11 @@ class Reading:
         """The end token aside."""
         return len(self.tokens) - self.ended
 
+    @property
+    def written(self) -> list[int]:
+        """The tokens, less the end token."""
+        return self.tokens[: self.num_tokens].tolist()
+
     @cached_property
     def spoken(self) -> Indices:
         """The steps whose attention is evidence."""

@@ -51,7 +51,7 @@ class SpikeEvidence:
     def audit(self, reading: Reading) -> list[Finding]:
         if self._is_silent():
             return [Finding("no_speech", 0, len(self.log_probs), step=0, frontier=0)]
-        written = reading.tokens[: reading.num_tokens].tolist()
+        written = reading.written
         return [
             self._finding(reading, steps, heard)
             for steps, heard in _disagreements(written, self.tokens)
@@ -60,9 +60,7 @@ class SpikeEvidence:
         ]
 
     def cost(self, reading: Reading) -> float:
-        return (
-            self._surprise(reading.tokens[: reading.num_tokens].tolist()) - DECODER_WEIGHT * reading.log_prob
-        )
+        return self._surprise(reading.written) - DECODER_WEIGHT * reading.log_prob
 
     def repairs(self, reading: Reading, finding: Finding) -> list[Repair]:
         """A decoder that slips once soon slips again, so the first try steers to the end."""
@@ -95,7 +93,11 @@ class SpikeEvidence:
     def _objection(self, written: list[int], heard: slice) -> float:
         edited = list(self.tokens)
         edited[heard] = written
-        return self._surprise(edited) - self._surprise(self.tokens)
+        return self._surprise(edited) - self._own_surprise
+
+    @cached_property
+    def _own_surprise(self) -> float:
+        return self._surprise(self.tokens)
 
     def _surprise(self, tokens: Sequence[int]) -> float:
         """The negative log-likelihood under CTC; infinite for more tokens than the frames can hold."""
@@ -105,7 +107,7 @@ class SpikeEvidence:
 
     def _is_silent(self) -> bool:
         """CTC must be blank or unsure, and the detector must hear no voice."""
-        unsure = not self.tokens or -self._surprise(self.tokens) / len(self.tokens) < UNSURE_LOG_PROB
+        unsure = not self.tokens or -self._own_surprise / len(self.tokens) < UNSURE_LOG_PROB
         return unsure and self.voice.is_absent
 
 

@@ -15,5 +15,4 @@ class Hypothesis:
 
     @classmethod
     def from_reading(cls, reading: Reading) -> Self:
-        written = slice(reading.num_tokens)
-        return cls(tuple(reading.tokens[written].tolist()), tuple(reading.frames[written].tolist()))
+        return cls(tuple(reading.written), tuple(reading.frames[: reading.num_tokens].tolist()))

@@ -13,7 +13,7 @@ from engine.models import shapers
 from engine.models.source import Source
 from engine.models.zipformer import attention
 from engine.models.zipformer.checkpoint import load_zipformer
-from engine.models.zipformer.config import PRESETS, ZipformerConfig
+from engine.models.zipformer.config import PRESETS, ZipformerConfig, parse_options
 from engine.models.zipformer.dropping import Drop
 from engine.models.zipformer.features import fbank
 from engine.models.zipformer.keys import icefall_key, infer_config
@@ -143,11 +143,11 @@ def test_full_size_keys_shapes_and_counts(data, listing):
     options = PRESETS[size].to_options()
     if heads == "transducer":
         options |= {"use_transducer": True, "use_ctc": False, "use_attention_decoder": False}
-    config = ZipformerConfig.from_options(options)
+    config = ZipformerConfig(**parse_options(options))
     with torch.device("meta"):
         model = Zipformer(config, SymbolTable(()))
 
-    assert config.stacks == ZipformerConfig.from_options(published["config"]).stacks
+    assert config.stacks == ZipformerConfig(**parse_options(published["config"])).stacks
     assert {icefall_key(key): list(each.shape) for key, each in model.state_dict().items()} == published[
         "shapes"
     ]

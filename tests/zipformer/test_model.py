@@ -4,7 +4,7 @@ from torchaudio.compliance import kaldi
 
 from engine.models.shapers import Balancer, Schedule, Whiten
 from engine.models.zipformer import attention
-from engine.models.zipformer.config import PRESETS, ZipformerConfig
+from engine.models.zipformer.config import PRESETS, ZipformerConfig, parse_options
 from engine.models.zipformer.dropping import Drop
 from engine.models.zipformer.features import fbank, num_feature_frames
 from engine.models.zipformer.layers import SwooshL, SwooshR
@@ -142,7 +142,7 @@ def test_the_feature_mask_hides_the_top_or_all_of_the_masked_channels(miniature)
 
 
 def test_blocks_start_equal_and_stop_being_skipped_in_turn():
-    config = ZipformerConfig.from_options(PRESETS["tiny"].to_options() | {"num_encoder_layers": 2})
+    config = ZipformerConfig(**parse_options(PRESETS["tiny"].to_options() | {"num_encoder_layers": 2}))
     first, second = Zipformer(config, SymbolTable(())).encoder.encoders[2].encoder.layers
     torch.testing.assert_close(first.state_dict(), second.state_dict(), atol=0, rtol=0)
     assert first.skip.rate.counts + second.skip.rate.counts == pytest.approx(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
-from typing import Any, Self
+from typing import Any
 
 from engine.errors import InputError
 from engine.text.tokenizer import BLANK
@@ -110,11 +110,6 @@ class ZipformerConfig:
             for index, factor in enumerate(self.downsampling_factor)
         ]
 
-    @classmethod
-    def from_options(cls, options: Mapping[str, Any]) -> Self:
-        """Read icefall's options, where a tuple may be a number, a list or "2,2,3". Others are ignored."""
-        return cls(**parse_options(options))
-
     def to_options(self) -> dict[str, Any]:
         """The options as config.json holds them."""
         options = {"feature_dim": 80, "blank_id": BLANK, **asdict(self)}
@@ -125,7 +120,10 @@ class ZipformerConfig:
 
 
 def parse_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of the options that are fields of `ZipformerConfig`, each checked and in its field's type."""
+    """Those of the options that are fields of `ZipformerConfig`, each checked and in its field's type.
+
+    As in icefall, a tuple may be a number, a list or "2,2,3".
+    """
     if options.get("blank_id", BLANK) != BLANK:
         raise InputError(f"blank_id must be {BLANK}.")
     return {
