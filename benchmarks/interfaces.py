@@ -1,4 +1,4 @@
-"""Time the OpenAI call, steering, a folder of videos, subtitles and the Python forms, at two sizes.
+"""Time the OpenAI call, the audit, steering, a folder of videos, subtitles and Python's forms, at two sizes.
 
 Needs `pip install -e ".[dev]"` and speech in GAMMASCOPE_DATA. Prints a Markdown table. Each cell is one run
 with the default settings. The model is loaded and warm beforehand, except for a folder's command.
@@ -35,12 +35,13 @@ COPIES = 60  # The large transcript then lasts about as long as a film.
 
 
 def make_inputs(folder: Path, large_s: float) -> list[Path]:
-    """Two recordings. A folder of the same name holds each one's sentences, a video for each."""
+    """Two recordings, each with its reference, and a folder that holds a video of each of its sentences."""
     clips, paths = librispeech(SPLIT), [folder / "small.wav", folder / "large.wav"]
     within = np.cumsum([clip.seconds for clip in clips]) <= large_s
     small = [min(clips, key=lambda clip: abs(clip.seconds - 5))]
     for path, chosen in zip(paths, (small, clips[: within.sum()]), strict=True):
         soundfile.write(path, np.concatenate([read(clip.path) for clip in chosen]), RATE)
+        path.with_suffix(".ref").write_text(" ".join(clip.text for clip in chosen))
         (sentences := path.with_suffix("")).mkdir()
         for clip in chosen:
             write_video(sentences / f"{clip.path.stem}.mp4", read(clip.path))
@@ -70,6 +71,11 @@ def python_rows(model: str, paths: list[Path]) -> Iterator[Row]:
     yield row(
         "Python: transcribe a path",
         lambda path: transcripts.update({path: recognizer.transcribe(path)}),
+        paths,
+    )
+    yield row(
+        "… audit its reference",
+        lambda path: recognizer.audit(path, path.with_suffix(".ref").read_text()),
         paths,
     )
     names = NAMES["odd"].split()[:50]

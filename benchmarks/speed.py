@@ -1,98 +1,142 @@
-"""Time Whisper on the CPU beside faster-whisper, and the guard beside no correction.
+"""Time a model on the CPU beside its peers, and the guard beside no correction.
 
-SETS is a folder from make_sets.py. Needs `pip install -e ".[benchmarks]"` and Linux. Prints Markdown tables.
-Both sides run the same weights with the same threads, and are told that the speech is English.
+Whisper meets OpenVINO GenAI and faster-whisper. A Zipformer writes greedy CTC text beside sherpa-onnx.
+Every side has the same weights and the cores that this process may use, so choose them with taskset.
+Whisper is told that the speech is English, and otherwise keeps its defaults. Needs Linux.
+
+Rows:
+  clips    the last files of `short`, one call each
+  batch    the same in one call
+  long     the last files of `long`, and of each --corpus, one call each
+  command  a clip of about 5 s from a cold command, loading included
+  guard    `reading` with and without the guard
 """
 
 import argparse
 import json
 import os
-import subprocess
 import sys
-import tempfile
 import time
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from statistics import median
 
-from engine import Options
+from peers import AVX2_ONLY, NO_TELEMETRY, WHISPER_PEERS, ZIPFORMER_PEERS, Peer, cached, output
+
 from engine.analysis.scoring import Score, score
 from engine.audio import read_duration_s
 from engine.corpus import Utterance, read_corpus
-from engine.models.names import DEFAULT_MODEL
+from engine.models.finding import find_model
+from engine.models.names import DEFAULT_MODEL, full_name
 
 GAMMASCOPE = Path(sys.executable).with_name("gammascope")
 TIMED_RUN = Path(__file__).with_name("timed_run.py")
-CONVERTER = Path(sys.executable).with_name("ct2-transformers-converter")
-PARTS = ("clip", "short", "long", "command", "guard")
-REPEATS = 5
+ROWS = ("clips", "batch", "long", "command", "guard")
+RANDOM_ZIPFORMER = "random-zipformer-small"
+COLD_STARTS = 5
 GUARD_BATCH = 12
+PEER_BATCH = 8  # A peer that pads its clips to the longest is slower with more.
+
+Files = tuple[Utterance, ...]
 
 
 @dataclass(frozen=True)
-class Sides:
-    ours: str
-    peer: str
-    threads: int
-    beam: int
-
-    def command(self, side: str, *paths: object) -> list[object]:
-        return [sys.executable, TIMED_RUN, side, getattr(self, side), self.threads, self.beam, *paths]
+class Result:
+    seconds: float
+    wer: float | None = None
+    peak_mb: float | None = None
 
 
-def output(*command: object) -> str:
-    done = subprocess.run([str(part) for part in command], capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise SystemExit(done.stderr)
-    return done.stdout
+@dataclass(frozen=True)
+class Side:
+    name: str
+    timed_run: tuple[object, ...]  # the command, to be followed by files
+    cold_start: tuple[object, ...]  # likewise
+    batch_sizes: tuple[int, ...]  # of which the fastest counts, when files may share a call
 
+    def alone(self, files: Files, warm_up: Utterance) -> Result:
+        return _run(self.timed_run, files, warm_up, 1)
 
-def compare(title: str, sides: Sides, warm_up: Utterance, files: list[Utterance], repeats: int = 1) -> None:
-    paths = [each.audio for each in (warm_up, *files)]
-    seconds, wers, peaks = [], [], []
-    for side in ("ours", "peer"):
-        runs = [json.loads(output(*sides.command(side, *paths))) for _ in range(repeats)]
-        scores = (
-            score(each.text, text, "whisper") for each, text in zip(files, runs[0]["texts"], strict=True)
-        )
-        seconds.append(median(run["seconds"] for run in runs))
-        wers.append(f"{100 * sum(scores, Score('whisper')).rate:.1f}")
-        peaks.append(f"{runs[0]['peak_mb']:,.0f}")
-    audio_s = sum(read_duration_s(each.audio) for each in files)
-    print_row(f"{title}, {audio_s:,.0f} s", *seconds, " / ".join(wers), " / ".join(peaks))
+    def together(self, files: Files, warm_up: Utterance) -> Result:
+        runs = (_run(self.timed_run, files, warm_up, size) for size in self.batch_sizes)
+        return min(runs, key=lambda run: run.seconds)
 
-
-def compare_commands(sides: Sides, file: Utterance) -> None:
-    """Whole processes, loading included."""
-    flags = "--model", sides.ours, "--device", "cpu", "--language", "en", "--beam", sides.beam
-    seconds, duration_s = [], read_duration_s(file.audio)
-    for command in ([GAMMASCOPE, "transcribe", *flags, file.audio], sides.command("peer", file.audio)):
+    def cold(self, clip: Utterance) -> Result:
+        """The first start is not counted, since it fills the caches on disk."""
         times_s = []
-        for _ in range(REPEATS if duration_s < 30 else 1):
+        for _ in range(1 + COLD_STARTS):
             start = time.perf_counter()
-            output(*command)
+            output(*self.cold_start, clip.audio)
             times_s.append(time.perf_counter() - start)
-        seconds.append(median(times_s))
-    print_row(f"A cold command, {duration_s:.0f} s", *seconds, "", "")
+        return Result(median(times_s[1:]))
 
 
-def print_row(title: str, ours_s: float, peer_s: float, wers: str, peaks: str) -> None:
-    print(f"| {title} | {ours_s:.2f} | {peer_s:.2f} | {peer_s / ours_s:.1f} | {wers} | {peaks} |", flush=True)
+@cache
+def _run(command: tuple[object, ...], files: Files, warm_up: Utterance, per_call: int) -> Result:
+    flags = f"--warm-up={warm_up.audio}", f"--per-call={per_call}"
+    run = json.loads(output(*command, *(each.audio for each in files), *flags))
+    scores = (score(each.text, text, "whisper") for each, text in zip(files, run["texts"], strict=True))
+    return Result(run["seconds"], 100 * sum(scores, Score("whisper")).rate, run["peak_mb"])
 
 
-def time_guard(sides: Sides, files: list[Utterance]) -> None:
+def our_side(model: str, settings: dict[str, object]) -> Side:
+    flags = (f"--{name}={value}" for name, value in settings.items())
+    return Side(
+        "Gammascope",
+        (sys.executable, TIMED_RUN, f"--settings={json.dumps(settings)}", "Gammascope", model),
+        (GAMMASCOPE, "transcribe", f"--model={model}", "--device=cpu", *flags),
+        (sys.maxsize,),
+    )
+
+
+def peer_side(peer: Peer, model: str, args: argparse.Namespace) -> Side:
+    def program(name: str) -> Path:
+        return GAMMASCOPE if name == GAMMASCOPE.name else args.peers / "bin" / name
+
+    command = program("python"), TIMED_RUN, peer.name, peer.convert(model, args.cache, program)
+    return Side(peer.name, command, command, (1, PEER_BATCH) if peer.batches_files else (1,))
+
+
+def write_random_zipformer(folder: Path) -> None:
+    """As a trained head mostly does, this one writes blanks."""
+    from zipformer import BLANK, CERTAINTY, ctc_model
+
+    from engine.models.zipformer.checkpoint import export_zipformer
+
+    model = ctc_model("cpu", "small")
+    model.get_parameter("ctc.1.bias").data[BLANK] = CERTAINTY
+    export_zipformer(model, folder)
+
+
+def print_row(sides: Sequence[Side], title: str, files: Files, measure: Callable[[Side], Result]) -> None:
+    results = [measure(side) for side in sides]
+    ours, *peers = (result.seconds for result in results)
+    cells = (
+        title,
+        f"{sum(read_duration_s(each.audio) for each in files):,.0f}",
+        *(f"{seconds:.2f}" for seconds in (ours, *peers)),
+        f"{min(peers) / ours:.2f}" if peers else "",
+        " / ".join(f"{result.wer:.1f}" for result in results if result.wer is not None),
+        " / ".join(f"{result.peak_mb:,.0f}" for result in results if result.peak_mb is not None),
+    )
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def time_guard(model: str, settings: dict[str, object], files: Files) -> None:
     """Each batch is decoded both ways in turn, and which way goes first alternates."""
-    from engine import Recognizer  # Late, since a child's peak memory starts from its parent's.
+    from engine import Recognizer
 
-    recognizer, times_s = Recognizer.load(sides.ours, "cpu"), Counter[str]()
+    recognizer, times_s = Recognizer.load(model, "cpu"), Counter[str]()
     order = ["off", "guard"]
     for first in range(0, len(files), GUARD_BATCH):
         paths = [each.audio for each in files[first : first + GUARD_BATCH]]
-        recognizer.transcribe(paths, Options(language="en", beam=sides.beam))  # builds kernels for both
+        recognizer.transcribe(paths, **settings)  # builds kernels for both
         for correction in order:
             start = time.perf_counter()
-            recognizer.transcribe(paths, Options(language="en", beam=sides.beam, correction=correction))
+            recognizer.transcribe(paths, correction=correction, **settings)
             times_s[correction] += time.perf_counter() - start
         order.reverse()
     off_s, guard_s = times_s["off"], times_s["guard"]
@@ -101,45 +145,64 @@ def time_guard(sides: Sides, files: list[Utterance]) -> None:
     )
 
 
-def main() -> None:
+def compare(sides: Sequence[Side], args: argparse.Namespace) -> None:
+    warm_up, *short = read_set(args.sets / "short")
+    clips, row = tuple(short[-args.clips :]), partial(print_row, sides)
+    print(f"| | Audio, s | {', s | '.join(side.name for side in sides)}, s | Lead | WER, % | Peak MB |")
+    print("|---|" + "---:|" * (len(sides) + 4), flush=True)
+    if "clips" in args.rows:
+        row(f"{len(clips)} short clips, one call each", clips, lambda side: side.alone(clips, warm_up))
+    if "batch" in args.rows:
+        row(f"{len(clips)} short clips in one call", clips, lambda side: side.together(clips, warm_up))
+    for folder in (args.sets / "long", *args.corpus) if "long" in args.rows else ():
+        files = read_set(folder)[-args.recordings :]
+        row(f"{len(files)} of `{folder.name}`", files, partial(Side.alone, files=files, warm_up=warm_up))
+    if "command" in args.rows:
+        clip = min(clips, key=lambda each: abs(read_duration_s(each.audio) - 5))
+        row("One clip from a cold command", (clip,), lambda side: side.cold(clip))
+
+
+def read_set(folder: Path) -> Files:
+    return tuple(read_corpus(folder / "manifest.jsonl").utterances)
+
+
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("sets", type=Path)
-    parser.add_argument("--model", default=DEFAULT_MODEL, help="a Whisper model on Hugging Face")
-    parser.add_argument("--beam", type=int, default=5, help="on both sides; 5 is the default of both")
-    parser.add_argument(
-        "--corpus", type=Path, nargs="*", default=[], help="manifests of real speech to time too"
-    )
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--share", type=float, default=1.0, help="of each set's files to use")
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
-    args = parser.parse_args()
-    os.environ["OMP_NUM_THREADS"] = str(args.threads)
+    add = parser.add_argument
+    add("sets", type=Path, help="a folder from make_sets.py")
+    add("--peers", type=Path, required=True, help="a virtual environment with requirements-peers.txt")
+    add("--cache", type=Path, required=True, help="a folder that keeps the converted models")
+    add("--model", default=DEFAULT_MODEL, help=f"a Whisper, a Zipformer, or {RANDOM_ZIPFORMER}")
+    add("--rows", nargs="*", choices=ROWS, default=ROWS[:-1], help="with none, only converts the model")
+    add("--clips", type=int, default=60, help="how many (default: %(default)s)")
+    add("--recordings", type=int, default=2, help="how many of each corpus (default: %(default)s)")
+    add("--corpus", type=Path, nargs="+", default=[], help="folders of long recordings with a manifest.jsonl")
+    add("--without", nargs="+", default=[], choices=[peer.name for peer in WHISPER_PEERS + ZIPFORMER_PEERS])
+    add("--avx2", action="store_true", help="keep every side from AVX-512 and bfloat16; Whisper only")
+    return parser.parse_args()
 
-    def files(name: str | Path) -> list[Utterance]:
-        manifest = name if isinstance(name, Path) else args.sets / name / "manifest.jsonl"
-        utterances = list(read_corpus(manifest).utterances)
-        return utterances[: round(args.share * len(utterances))]
 
-    warm_up, clip = (
-        files("reading")[-1],
-        min(files("short"), key=lambda each: abs(read_duration_s(each.audio) - 5)),
+def main() -> None:
+    args, threads = parse_arguments(), len(os.sched_getaffinity(0))
+    os.environ.update(NO_TELEMETRY | (AVX2_ONLY if args.avx2 else {}), OMP_NUM_THREADS=str(threads))
+    from engine.models.families import find_family  # PyTorch must start in that environment.
+
+    model = full_name(args.model)
+    if model == RANDOM_ZIPFORMER:
+        model = str(cached(args.cache / model, write_random_zipformer))
+    if find_family(find_model(model)).name == "Whisper":
+        peers, settings = WHISPER_PEERS, {"language": "en"}
+    elif args.avx2:
+        raise SystemExit("ONNX Runtime cannot be held to AVX2, so only Whisper can be timed that way.")
+    else:
+        peers, settings = ZIPFORMER_PEERS, {"search": "ctc", "beam": 1}
+    others = [peer_side(peer, model, args) for peer in peers if peer.name not in args.without]
+    print(
+        f"{args.model}, threads: {threads}{', AVX2 only' * args.avx2}. The lead is over the fastest peer.\n"
     )
-    with tempfile.TemporaryDirectory() as folder:
-        conversion = "--quantization", "int8", "--copy_files", "tokenizer.json", "--force"
-        output(CONVERTER, "--model", args.model, "--output_dir", folder, *conversion)
-        sides = Sides(args.model, folder, args.threads, args.beam)
-        print(f"{args.model}, beam {args.beam}, {args.threads} threads. Pairs are ours / the peer's.\n")
-        print("| | Seconds | Peer | Times faster | WER, % | Peak MB |\n|---|" + "---:|" * 5)
-        for manifest in args.corpus:
-            compare(f"`{manifest.parent.name}`", sides, warm_up, files(manifest))
-        if "clip" in args.only:
-            compare("One clip", sides, warm_up, [clip], REPEATS)
-        for name in (each for each in ("short", "long") if each in args.only):
-            compare(f"`{name}`", sides, warm_up, files(name))
-        for file in (clip, files("long")[0]) if "command" in args.only else ():
-            compare_commands(sides, file)
-    if "guard" in args.only:
-        time_guard(sides, files("reading"))
+    compare([our_side(model, settings), *others], args)
+    if "guard" in args.rows:
+        time_guard(model, settings, read_set(args.sets / "reading"))
 
 
 if __name__ == "__main__":

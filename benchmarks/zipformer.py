@@ -34,7 +34,7 @@ DURATIONS_S = (5, 30)
 BEAMS = (1, 4)
 FRAMES_PER_TOKEN = 5
 CERTAINTY = 12.0  # the scripted token's lead over the others, in logits
-SYMBOLS = SymbolTable(tuple(f"▁{token}" for token in range(500)))
+SYMBOLS = SymbolTable(("<blk>", *(f"▁{token}" for token in range(1, 500))))
 LAST_EXACT_TOKEN = 256  # in bfloat16
 
 
