@@ -185,6 +185,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     args, threads = parse_arguments(), len(os.sched_getaffinity(0))
     os.environ.update(NO_TELEMETRY | (AVX2_ONLY if args.avx2 else {}), OMP_NUM_THREADS=str(threads))
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # A checkout starts as fast as an installed package.
     from engine.models.families import find_family  # PyTorch must start in that environment.
 
     model = full_name(args.model)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from functools import reduce
+from functools import cache, reduce
 from operator import or_
 from types import NoneType, UnionType
 from typing import Any, Literal, Self, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -107,7 +107,8 @@ class Settings:
         return cls(**values)
 
 
-def describe(settings: type[Settings]) -> dict[str, Setting]:
+@cache
+def describe(settings: type[Settings]) -> Mapping[str, Setting]:
     """The fields of a settings class, by name."""
     hints = get_type_hints(settings)
     return {

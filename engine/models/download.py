@@ -8,7 +8,6 @@ from typing import Any
 
 import huggingface_hub
 from httpx2 import HTTPError
-from huggingface_hub import constants
 from huggingface_hub.errors import (
     GatedRepoError,
     HFValidationError,
@@ -38,14 +37,6 @@ def look_up(name: str) -> tuple[tuple[str, ...], str] | None:
     except UNREACHABLE:
         return None
     return tuple(sibling.rfilename for sibling in info.siblings or ()), revision
-
-
-def cached_snapshot(name: str) -> Path:
-    try:
-        revision = huggingface_hub.resolve_revision(name, local_files_only=True)
-    except RevisionResolutionError as error:
-        raise InputError(f"The model {name} is not a folder here and could not be downloaded.") from error
-    return Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}", "snapshots", revision.resolved)
 
 
 def download(name: str, file: str, revision: str | None, report: OnDownload | None) -> Path:

@@ -66,13 +66,27 @@ class Source:
             raise InputError(f"The {file} of {self.name} is not a valid JSON object.") from error
 
     @classmethod
-    def _repository(cls, name: str, on_download: OnDownload | None) -> Self:
-        from engine.models.download import cached_snapshot, look_up  # A local model needs no hub.
+    def cached(cls, name: str) -> Self | None:
+        """What the hub's cache holds of a repository, at the commit that was last looked up."""
+        from huggingface_hub.constants import HF_HUB_CACHE
 
-        if (found := look_up(name)) is None:
-            return cls(name, _listing(folder := cached_snapshot(name)), folder)
-        files, revision = found
-        return cls(name, files, revision=revision, on_download=on_download)
+        repository = Path(HF_HUB_CACHE, f"models--{name.replace('/', '--')}")
+        try:
+            folder = repository / "snapshots" / (repository / "refs" / "main").read_text().strip()
+        except OSError:
+            return None
+        return cls(name, _listing(folder), folder)
+
+    @classmethod
+    def _repository(cls, name: str, on_download: OnDownload | None) -> Self:
+        from engine.models.download import look_up  # The hub's client is slow to import.
+
+        if found := look_up(name):
+            files, revision = found
+            return cls(name, files, revision=revision, on_download=on_download)
+        if cached := cls.cached(name):
+            return cached
+        raise InputError(f"The model {name} is not a folder here and could not be downloaded.")
 
 
 def _listing(folder: Path) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ import transformers
 from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
 from engine import InputError, Recognizer
+from engine.models.finding import find_model
 from engine.models.loading import choose_device, load_model
 from engine.models.source import Source
 from engine.models.whisper.languages import own_language
@@ -187,6 +188,19 @@ def test_offline_a_cached_model_loads_and_another_is_refused(whisper_tiny, monke
     for typed, meant in (("whisper-base", "openai/whisper-base"), ("zipformer-digit", "zipformer-digits")):
         with pytest.raises(InputError, match=rf"did you mean {meant}\?"):
             Recognizer.load(typed)
+
+
+def test_the_hub_is_asked_about_an_openai_model_only_while_a_file_is_missing(tmp_path, monkeypatch):
+    repository = tmp_path / "models--openai--whisper-tiny"
+    (snapshot := repository / "snapshots" / "abc").mkdir(parents=True)
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text("abc")
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("engine.models.download.look_up", lambda name: ((), "newest"))
+    for file in ("config.json", "generation_config.json", "tokenizer.json", "model.safetensors"):
+        assert find_model(TINY).revision == "newest"
+        (snapshot / file).touch()
+    assert find_model(TINY).folder == snapshot
 
 
 def test_a_hub_that_does_not_answer_costs_one_short_wait(whisper_tiny, monkeypatch):
