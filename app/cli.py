@@ -1,11 +1,14 @@
 """The `gammascope` command."""
 
 import argparse
+import atexit
 import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.metadata import version
+from typing import NoReturn
 
 from app.commands import audit, evaluate, export, serve, table, trace, train, transcribe, tune
 from engine.base.failures import explain
@@ -44,6 +47,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
 
 
+def program() -> NoReturn:
+    """`main` as a whole process, which skips taking PyTorch apart: that is a tenth of a short command."""
+    status = None
+
+    @atexit.register  # before the command's own, so that it runs after them
+    def leave() -> None:
+        if status is not None:
+            with suppress(OSError):  # The usual exit then reports it.
+                for stream in filter(None, (sys.stdout, sys.stderr)):
+                    stream.flush()
+                os._exit(status)
+
+    status = main()
+    sys.exit(status)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="gammascope",
@@ -58,4 +77,4 @@ def _parser() -> argparse.ArgumentParser:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    program()

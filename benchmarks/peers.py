@@ -1,10 +1,13 @@
 """The peers of each model family, the models converted for them, and the environment that all sides share."""
 
 import subprocess
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+GAMMASCOPE = sys.executable, "-m", "app.cli"
 
 # Unless told not to, OpenVINO reports each import, and NNCF each compression.
 NO_TELEMETRY = dict.fromkeys(
@@ -27,12 +30,12 @@ class Peer:
     conversion: str  # a command of the peers' environment, or Gammascope's own
     batches_files: bool = False  # whether one call of it can decode several
 
-    def convert(self, model: str, cache: Path, program: Callable[[str], Path]) -> Path:
+    def convert(self, model: str, cache: Path, environment: Path) -> Path:
         """The folder of the model in this peer's format. It is made once."""
 
         def write(draft: Path) -> None:
             name, *words = (word.format(model=model, out=draft) for word in self.conversion.split())
-            output(program(name), *words)
+            output(*GAMMASCOPE if name == "gammascope" else [environment / "bin" / name], *words)
 
         return cached(cache / model.strip("/").replace("/", "--") / self.name.lower(), write)
 

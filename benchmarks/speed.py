@@ -24,7 +24,7 @@ from functools import cache, partial
 from pathlib import Path
 from statistics import median
 
-from peers import AVX2_ONLY, NO_TELEMETRY, WHISPER_PEERS, ZIPFORMER_PEERS, Peer, cached, output
+from peers import AVX2_ONLY, GAMMASCOPE, NO_TELEMETRY, WHISPER_PEERS, ZIPFORMER_PEERS, Peer, cached, output
 
 from engine.analysis.scoring import Score, score
 from engine.audio import read_duration_s
@@ -32,7 +32,6 @@ from engine.corpus import Utterance, read_corpus
 from engine.models.finding import find_model
 from engine.models.names import DEFAULT_MODEL, full_name
 
-GAMMASCOPE = Path(sys.executable).with_name("gammascope")
 TIMED_RUN = Path(__file__).with_name("timed_run.py")
 ROWS = ("clips", "batch", "long", "command", "guard")
 RANDOM_ZIPFORMER = "random-zipformer-small"
@@ -87,16 +86,13 @@ def our_side(model: str, settings: dict[str, object]) -> Side:
     return Side(
         "Gammascope",
         (sys.executable, TIMED_RUN, f"--settings={json.dumps(settings)}", "Gammascope", model),
-        (GAMMASCOPE, "transcribe", f"--model={model}", "--device=cpu", *flags),
+        (*GAMMASCOPE, "transcribe", f"--model={model}", "--device=cpu", *flags),
         (sys.maxsize,),
     )
 
 
 def peer_side(peer: Peer, model: str, args: argparse.Namespace) -> Side:
-    def program(name: str) -> Path:
-        return GAMMASCOPE if name == GAMMASCOPE.name else args.peers / "bin" / name
-
-    command = program("python"), TIMED_RUN, peer.name, peer.convert(model, args.cache, program)
+    command = args.peers / "bin/python", TIMED_RUN, peer.name, peer.convert(model, args.cache, args.peers)
     return Side(peer.name, command, command, (1, PEER_BATCH) if peer.batches_files else (1,))
 
 

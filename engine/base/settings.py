@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from functools import cache, reduce
 from operator import or_
 from types import NoneType, UnionType
-from typing import Any, Literal, Self, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Self, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 from engine.base.storage import rebuild
 from engine.errors import InputError
@@ -59,12 +59,13 @@ class Setting:
 
     def accept(self, value: Any) -> Any:
         """The value in the setting's own type, such as 5 for JSON's 5.0 or a tuple for a list."""
-        if value is self.default:  # So defaults do not wait for pydantic to load.
+        if value is self.default:
             return value
         try:
             if isinstance(value, bool) and self.kind is not bool:
                 raise ValueError  # pydantic would take it for 0 or 1.
-            typed = rebuild(self.kind, value)
+            is_plain = type(value) is self.kind and str(value).isascii()  # Other text may be ill-formed.
+            typed = value if is_plain else rebuild(self.kind, value)  # That waits for pydantic to load.
         except ValueError:
             wanted = _WANTED.get(self.kind, "a list of whole numbers")
             wanted = f"one of {', '.join(self.choices)}" if self.choices else wanted
@@ -107,9 +108,13 @@ class Settings:
         return cls(**values)
 
 
-@cache
 def describe(settings: type[Settings]) -> Mapping[str, Setting]:
     """The fields of a settings class, by name."""
+    return _describe(cast(type, settings))
+
+
+@cache
+def _describe(settings: type) -> Mapping[str, Setting]:
     hints = get_type_hints(settings)
     return {
         each.name: Setting(each.name, _required(hints[each.name]), each.default, **each.metadata)

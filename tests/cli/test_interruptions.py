@@ -26,6 +26,12 @@ def handlers_kept(monkeypatch):
     monkeypatch.setattr(signal, "signal", lambda *_: None)
 
 
+@pytest.fixture(autouse=True)
+def no_bytecode(monkeypatch):
+    """On the full disk, Python would write half of a module's bytecode, and fail on it ever after."""
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+
 @contextmanager
 def disk_full_at(size_bytes):
     """No file can grow past this size."""
