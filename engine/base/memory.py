@@ -1,16 +1,31 @@
-"""What keeps a process from growing as it meets ever new shapes of tensor."""
+"""How much a process keeps for reuse as it meets ever new shapes of tensor, and what it gives back."""
 
 import ctypes
 import os
 import platform
 
-KERNEL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64", "LRU_CACHE_CAPACITY": "32"}
+KERNEL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "512", "LRU_CACHE_CAPACITY": "512"}
+LARGEST_REUSED_BYTES = 2**25  # the most that glibc allows
+KEPT_FREE_BYTES = 2**27
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def bound_kernel_caches() -> None:
-    """PyTorch compiles CPU kernels for each shape, and would keep 1,024. A size is read only at first use."""
+    """PyTorch compiles CPU kernels of 0.6 MB for each shape, and would keep 1,024 of each kind.
+
+    These hold all that a Zipformer needs. A size is read only at first use.
+    """
     for variable, capacity in KERNEL_CACHES.items():
         os.environ.setdefault(variable, capacity)
+
+
+def reuse_free_memory() -> None:
+    """glibc would hand each large tensor's pages back to the system, and fault them in for the next."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, LARGEST_REUSED_BYTES)
+        libc.mallopt(_M_TRIM_THRESHOLD, KEPT_FREE_BYTES)
 
 
 def release_free_memory() -> None:

@@ -10,9 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from engine.audio import SAMPLE_RATE
 from engine.audio.levels import QUIET, gain_for
-from engine.base.grouping import padded_groups
 from engine.models.graphs import Graphs
 from engine.models.precision import use_fastest_format
 from engine.models.shapers import Scheduled, Whiten
@@ -22,12 +20,11 @@ from engine.text.symbols import SymbolTable
 from engine.text.tokenizer import BLANK
 
 _WIDE = 192
-_LENGTHS_PER_OCTAVE = 8
-_CPU_BATCH_SAMPLES = 12 * SAMPLE_RATE  # A CPU gains from batching only short clips.
+_LONGEST_STEP = 256
 
 
 class FilterbankModel(SpeechModel):
-    """The models that train here. An utterance's result does not depend on its batch, but for rounding."""
+    """The models that train here. On a CPU, an utterance's encoding is the same in any batch, bit for bit."""
 
     tokenizer: SymbolTable
     encoder: nn.Module
@@ -60,18 +57,12 @@ class FilterbankModel(SpeechModel):
         """The length to pad features to, so that the encoder's blocks meet a length of `round_up`."""
 
     def encode(self, waveforms: Sequence[Tensor]) -> Encoding:
-        budget = _CPU_BATCH_SAMPLES if self.device.type == "cpu" else math.inf
-        length = [len(waveform) for waveform in waveforms].__getitem__
-        batches = list(padded_groups(sorted(range(len(waveforms)), key=length), length, budget))
-        if len(batches) == 1:
-            return self._encode_together(waveforms)
-        encoded: dict[int, Encoding] = {}
-        for rows in batches:
-            together = self._encode_together([waveforms[row] for row in rows])
-            encoded.update(zip(rows, together.split(), strict=True))
-        return Encoding.stack([encoded[row] for row in range(len(waveforms))])
+        if self.device.type == "cpu":  # A kernel's rounding depends on the shape that it is given.
+            return Encoding.stack([self.encode_together([waveform]) for waveform in waveforms])
+        return self.encode_together(waveforms)
 
-    def _encode_together(self, waveforms: Sequence[Tensor]) -> Encoding:
+    def encode_together(self, waveforms: Sequence[Tensor]) -> Encoding:
+        """In one padded batch, which changes nothing but the rounding."""
         sizes = [len(waveform) for waveform in waveforms]
         features, lengths = self.features(_audible(pad_sequence(list(waveforms), batch_first=True)), sizes)
         if self.rounds_lengths:
@@ -90,7 +81,7 @@ class FilterbankModel(SpeechModel):
             self.graphs = Graphs(self.device)
         if self.device.type == "cuda" or self.is_wide:
             use_fastest_format(self, self.encoder, self.decoder.layers if self.decoder else None)
-            self.rounds_lengths = self.dtype != torch.float32
+        self.rounds_lengths = True
 
     def prompt(self, language: str | None = None, context: Sequence[int] = ()) -> Prompt:
         return Prompt((self.start_token,))
@@ -120,9 +111,9 @@ def ctc_head(width: int, vocab_size: int, dropout: float) -> nn.Module:
     return nn.Sequential(nn.Dropout(dropout), nn.Linear(width, vocab_size), nn.LogSoftmax(-1))
 
 
-def round_up(length: int) -> int:
-    """To one of a few lengths, since in 16 bits each shape costs new kernels."""
-    step = max(8, 2 ** (length.bit_length() - 1) // _LENGTHS_PER_OCTAVE)
+def round_up(length: int, per_octave: int = 8) -> int:
+    """To one of a few lengths, since each shape costs new kernels."""
+    step = min(max(8, 2 ** (length.bit_length() - 1) // per_octave), _LONGEST_STEP)
     return step * math.ceil(length / step)
 
 

@@ -7,7 +7,7 @@ import os
 import torch
 import torch.nn.functional as F
 
-from engine.base.memory import bound_kernel_caches
+from engine.base.memory import bound_kernel_caches, reuse_free_memory
 from engine.errors import InputError
 from engine.models.families import find_family
 from engine.models.source import Source
@@ -24,6 +24,7 @@ def load_model(
     if exact and turbo:
         raise InputError("Choose exact or turbo: half precision is not exact.")
     bound_kernel_caches()
+    reuse_free_memory()
     target = choose_device(device)
     model = find_family(source).load(source)
     model.digest = _digest(model)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from engine.models.speech_model import Encoding, SpeechModel
 from engine.search.hotwords import ROOT, Hotwords, Trie, utterance_tries
@@ -20,6 +21,10 @@ def ctc_log_probs(model: SpeechModel, encoding: Encoding) -> Tensor:
     """(batch, frame, token), in float32."""
     if model.ctc is None:
         raise ValueError("The model has no CTC head.")
+    if encoding.frames.is_cpu:  # Alone, an utterance is rounded the same way in any batch.
+        return pad_sequence(
+            [model.ctc(each.frames)[0] for each in encoding.split()], batch_first=True
+        ).float()
     return model.ctc(encoding.frames).float()
 
 

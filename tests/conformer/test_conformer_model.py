@@ -27,7 +27,9 @@ def test_an_utterance_is_the_same_alone_and_in_a_batch(miniature, variant, round
     model, waveforms = miniature(**VARIANTS[variant]), noise(9000, 1600, 23_456, 5361)
     alone = [model.encode([waveform]) for waveform in waveforms]
     model.rounds_lengths = rounds_lengths
-    for waveform, single, batched in zip(waveforms, alone, model.encode(waveforms).split(), strict=True):
+    for waveform, single, batched in zip(
+        waveforms, alone, model.encode_together(waveforms).split(), strict=True
+    ):
         assert single.lengths == batched.lengths == model.num_frames(len(waveform)) > 0
         torch.testing.assert_close(batched.frames, single.frames, atol=1e-5, rtol=0)
 

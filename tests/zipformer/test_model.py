@@ -35,7 +35,7 @@ def training_pass(model, lengths=(90, 61, 40, 75)):
 def test_an_utterance_is_the_same_alone_and_in_a_batch(miniature, form):
     model = miniature(**FORMS[form])
     waveforms = [0.1 * torch.randn(size) for size in (5000, 90_000, 1400, 1600, 24_321, 2500, 7777, 16_000)]
-    for waveform, batched in zip(waveforms, model.encode(waveforms).split(), strict=True):
+    for waveform, batched in zip(waveforms, model.encode_together(waveforms).split(), strict=True):
         torch.testing.assert_close(batched.frames, model.encode([waveform]).frames, atol=1e-4, rtol=0)
         assert batched.lengths == num_encoder_frames(num_feature_frames(len(waveform)))
 
@@ -58,8 +58,8 @@ def test_scoring_queries_in_bands_changes_nothing(miniature, form, lengths, monk
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float16, 0.01), (torch.bfloat16, 0.1)])
 def test_the_encoder_runs_in_half_precision(miniature, form, dtype, tolerance):
     model, waveforms = miniature(**FORMS[form]), [0.1 * torch.randn(size) for size in (9000, 4000)]
-    expected = model.encode(waveforms).frames
-    frames = model.to(dtype).encode(waveforms).frames
+    expected = model.encode_together(waveforms).frames
+    frames = model.to(dtype).encode_together(waveforms).frames
     assert frames.dtype == dtype
     assert (frames - expected).norm() < tolerance * expected.norm()
 
@@ -105,7 +105,7 @@ def test_rounding_lengths_up_changes_nothing(miniature, form):
         model.rounds_lengths = True
         with model.encoder.register_forward_pre_hook(lambda _, inputs: seen.add(inputs[0].shape[1])):
             torch.testing.assert_close(model.encode(waveforms).frames, expected, atol=1e-4, rtol=0)
-    assert seen == {8, 16, 80, 288}
+    assert seen == {8, 16, 96, 384}
 
 
 @torch.inference_mode()

@@ -44,7 +44,9 @@ class Zipformer(FilterbankModel):
         return num_encoder_frames(num_feature_frames(num_samples))
 
     def rounded_length(self, length: int) -> int:
-        return 2 * round_up(math.ceil((length - 7) / 2)) + 7  # as the first stack sees it
+        """Building a length's 80 kernels takes a CPU as long as using them, so there it has few lengths."""
+        frames = math.ceil((length - 7) / 2)  # as the first stack sees it
+        return 2 * (round_up(frames, per_octave=2) if self.device.type == "cpu" else round_up(frames)) + 7
 
 
 def num_encoder_frames(length: int) -> int:
