@@ -38,7 +38,10 @@ class _Curve(NamedTuple):
 
 
 def _swoosh(x: Tensor, curve: _Curve) -> Tensor:
-    if x.is_cpu and not (torch.compiler.is_compiling() or torch.jit.is_tracing()):
+    if torch.jit.is_tracing():  # ONNX Runtime's Softplus would take nearly half of an exported model's time.
+        z = x - curve.shift
+        return z.relu() - z.abs().sigmoid().log() - (_LEAK * x + curve.offset)
+    if x.is_cpu and not torch.compiler.is_compiling():
         return _CpuSwoosh.apply(x, curve)
     with torch.autocast(x.device.type, enabled=False):  # It would move twice the bytes, in float32.
         return functional.softplus(x - curve.shift).sub(x, alpha=_LEAK) - curve.offset
