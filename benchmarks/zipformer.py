@@ -72,7 +72,7 @@ def _pass_script_on(_: object, inputs: tuple[Tensor, ...], projected: Tensor) ->
 
 
 def attention(model: Zipformer, encoding: Encoding, beam: int) -> list:
-    return attention_search(Batch.prepare(model, encoding, num_queries=beam), beam)
+    return attention_search(Batch.prepare(model, encoding), beam)
 
 
 SEARCHES = {

@@ -102,7 +102,7 @@ class Listener:
         self._decoding.on_step()
         prompted = Prompted(self.windows[window], self._prompt(window))
         with self.model.inference():
-            text = self._decoding.prepare([prompted], len(tokens)).force(tokens)
+            text = self._decoding.prepare([prompted]).force(tokens)
             path = (
                 text.frames.tolist()
                 if self.model.ctc is None

@@ -1,7 +1,7 @@
 """The attention decoder of every model family, for training and for stepwise decoding."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Self, cast
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from engine.errors import InputError
-from engine.models.attention import Attended, Attention, Projected
+from engine.models.attention import Attended, Attention, Projected, merge_heads
 from engine.models.layers import Sinusoids, embedding, valid_frames
 
 AttentionEdit = Callable[[int, Tensor], Tensor]
@@ -75,18 +75,35 @@ class Memory:
 
 @dataclass(frozen=True)
 class Past:
-    """What self-attention may look back on during one pass."""
+    """What self-attention may look back on during one pass.
 
-    cache: Tensor | None  # (layer, row, position, width) each layer's inputs, which it folds
-    places: tuple[Tensor, Tensor]  # the row and position of each query
-    bias: Tensor  # (row, 1, query, position), -inf on later positions
+    An utterance's beams share its cache. Each token has a slot there, and a beam sees only its own tokens.
+    """
+
+    bias: Tensor  # (batch, 1, query, slot), -inf on the slots that a query does not see
+    cache: Tensor | None  # (layer, key or value, batch, head, slot, channel)
+    slots: Tensor  # (query,) those that this pass writes
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Tokens (batch × beam, query) for one pass of the decoder, with all that they attend to."""
+
+    tokens: Tensor
+    positions: Tensor
+    past: Past
+    memory: Memory
+    edit: AttentionEdit | None
 
     @classmethod
-    def before(cls, positions: Tensor, cache: Tensor | None) -> Self:
-        span = positions.shape[1] if cache is None else cache.shape[2]
-        later = torch.arange(span, device=positions.device) > positions[:, None, :, None]
-        rows = torch.arange(len(positions), device=positions.device)[:, None]
-        return cls(cache, (rows, positions), torch.where(later, -math.inf, 0.0))
+    def of_texts(
+        cls, tokens: Tensor, memory: Memory, cache: Tensor | None, edit: AttentionEdit | None
+    ) -> Self:
+        """For whole sequences, padded at the end. Each token's slot is its position."""
+        places = torch.arange(tokens.shape[1], device=tokens.device)
+        slots = places if cache is None else torch.arange(cache.shape[-2], device=tokens.device)
+        bias = torch.where(slots > places[:, None], -math.inf, 0.0).expand(len(tokens), 1, -1, -1)
+        return cls(tokens, places.expand_as(tokens), Past(bias, cache, places), memory, edit)
 
 
 class DecoderLayer(nn.Module):
@@ -104,25 +121,38 @@ class DecoderLayer(nn.Module):
         self.contract = nn.Linear(config.hidden_width, config.width)
         self.dropout = nn.Dropout(config.dropout)
 
-    def forward(self, x: Tensor, past: Past, memory: Memory, edit: AttentionEdit | None) -> Tensor:
-        """x is (batch × beam, query, width)."""
-        x = x + self.dropout(self._self_attend(self.self_norm(x), past))
-        x = x + self.dropout(self._cross_attend(self.cross_norm(x), memory, edit))
-        hidden = self.dropout(self.activation(self.expand(self.feed_forward_norm(x))))
-        return x + self.dropout(self.contract(hidden))
+    def forward(self, x: Tensor, readings: Sequence[Reading]) -> Tensor:
+        """x is (token, width), one reading after another."""
+        own, cross = self.self_attention, self.cross_attention
+        projections = own.projections(self.self_norm(x))
+        x = x + self._dropped(own.out(_in_turn(self._self_attend, projections, readings)))
+        queries = cross.query(self.cross_norm(x)) * cross.scale
+        x = x + self._dropped(cross.out(_in_turn(self._cross_attend, queries, readings)))
+        hidden = self._dropped(self.activation(self.expand(self.feed_forward_norm(x))))
+        return x + self._dropped(self.contract(hidden))
 
-    def _self_attend(self, x: Tensor, past: Past) -> Tensor:
-        attention, cache = self.self_attention, past.cache
-        source = attention.project(x) if cache is None else cache[self.index].index_put_(past.places, x)
-        return attention.average(attention.weights(x, source, past.bias), source)
+    def _self_attend(self, projections: Tensor, reading: Reading) -> Tensor:
+        attention, past = self.self_attention, reading.past
+        batch, _, num_queries, _ = past.bias.shape
+        heads = projections.view(batch, num_queries, 3, attention.num_heads, -1).permute(2, 0, 3, 1, 4)
+        if past.cache is None:
+            queries, source = heads[0] * attention.scale, Projected(heads[1], heads[2])
+            return attention.average(attention.weights(queries, source, past.bias), source)
+        heads = heads.to(past.cache.dtype)
+        keys, values = past.cache[self.index].index_copy_(3, past.slots, heads[1:]).unbind()
+        return functional.scaled_dot_product_attention(heads[0], keys, values, past.bias.to(keys.dtype))
 
-    def _cross_attend(self, x: Tensor, memory: Memory, edit: AttentionEdit | None) -> Tensor:
-        source = memory.source(self.index)
-        beams_as_queries = x.reshape(len(memory), -1, x.shape[-1])
-        weights = self.cross_attention.weights(beams_as_queries, source, memory.bias)
-        if edit is not None:
-            weights = edit(self.index, weights)
-        return self.cross_attention.average(weights, source).view_as(x)
+    def _cross_attend(self, queries: Tensor, reading: Reading) -> Tensor:
+        attention, memory = self.cross_attention, reading.memory
+        source, heads = memory.source(self.index), attention.num_heads
+        queries = queries.to(memory.frames.dtype).view(len(memory), -1, heads, queries.shape[1] // heads)
+        weights = attention.weights(queries.transpose(1, 2), source, memory.bias)
+        if reading.edit is not None:
+            weights = reading.edit(self.index, weights)
+        return attention.average(weights, source)
+
+    def _dropped(self, x: Tensor) -> Tensor:
+        return self.dropout(x) if self.training else x  # Even an idle module costs a decode step time.
 
 
 class Decoder(nn.Module):
@@ -144,6 +174,10 @@ class Decoder(nn.Module):
             None if config.tied_output else nn.Linear(config.width, config.vocab_size)
         )
 
+    @property
+    def stack(self) -> Iterable[DecoderLayer]:
+        return cast(Iterable[DecoderLayer], self.layers)
+
     def remember(
         self, frames: Tensor, visible: Tensor, counts: Tensor | None = None, fold: bool = False
     ) -> Memory:
@@ -153,7 +187,7 @@ class Decoder(nn.Module):
         """
         seen = valid_frames(visible, frames.shape[1])
         bias = torch.where(seen, 0.0 if counts is None else counts.log(), -math.inf)
-        layers = () if fold else cast(Iterable[DecoderLayer], self.layers)
+        layers = () if fold else self.stack
         projected = (layer.cross_attention.project(frames) for layer in layers)
         return Memory(
             frames,
@@ -161,29 +195,26 @@ class Decoder(nn.Module):
             tuple(Projected(keys.contiguous(), values.contiguous()) for keys, values in projected),
         )
 
-    def new_cache(self, num_rows: int, num_positions: int) -> Tensor:
-        config = self.config
-        return self.embedding.weight.new_zeros(config.num_layers, num_rows, num_positions, config.width)
+    def new_cache(self, batch: int, num_slots: int) -> Tensor:
+        config, heads = self.config, self.config.num_heads
+        shape = config.num_layers, 2, batch, heads, num_slots, config.attention_width // heads
+        weight = self.embedding.weight  # A CPU multiplies small matrices fastest in float32.
+        return weight.new_zeros(shape, dtype=torch.float32 if weight.is_cpu else None)
 
     def forward(
-        self,
-        tokens: Tensor,
-        memory: Memory,
-        positions: Tensor | None = None,
-        cache: Tensor | None = None,
-        edit: AttentionEdit | None = None,
+        self, tokens: Tensor, memory: Memory, cache: Tensor | None = None, edit: AttentionEdit | None = None
     ) -> Tensor:
-        """States (batch × beam, query, width) for tokens (batch × beam, query), to be given to `logits`.
+        """States (batch × beam, query, width) for whole texts (batch × beam, query), padded at the end."""
+        return self.read([Reading.of_texts(tokens, memory, cache, edit)]).unflatten(0, tokens.shape)
 
-        A cache is written at the positions. Without one, the tokens are whole sequences, padded at the end.
-        """
-        if positions is None:
-            positions = torch.arange(tokens.shape[1], device=tokens.device).expand_as(tokens)
-        past = Past.before(positions, cache)
+    def read(self, readings: Sequence[Reading]) -> Tensor:
+        """States (token, width) for `logits`. The readings share each linear layer, and attend one by one."""
+        tokens = torch.cat([each.tokens.flatten() for each in readings])
+        positions = torch.cat([each.positions.flatten() for each in readings])
         x = self.embedding(tokens) * self.config.embedding_scale
         x = self.dropout(x + self.positions(positions).to(x.dtype))
         for layer in self.layers:
-            x = layer(x, past, memory, edit)
+            x = layer(x, readings)
         return self.norm(x)
 
     def logits(self, states: Tensor) -> Tensor:
@@ -191,3 +222,11 @@ class Decoder(nn.Module):
         return (
             functional.linear(states, self.embedding.weight) if self.output is None else self.output(states)
         )
+
+
+def _in_turn(attend: Callable[[Tensor, Reading], Tensor], x: Tensor, readings: Sequence[Reading]) -> Tensor:
+    """Each reading's attention on its own rows of x (token, any), with the heads merged again."""
+    if len(readings) == 1:
+        return merge_heads(attend(x, readings[0])).flatten(0, 1).to(x.dtype)
+    parts = x.split_with_sizes([each.tokens.numel() for each in readings])
+    return torch.cat([merge_heads(heads).flatten(0, 1) for heads in map(attend, parts, readings)]).to(x.dtype)

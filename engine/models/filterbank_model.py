@@ -80,7 +80,7 @@ class FilterbankModel(SpeechModel):
         if self.device.type == "cuda":
             self.graphs = Graphs(self.device)
         if self.device.type == "cuda" or self.is_wide:
-            use_fastest_format(self, self.encoder, self.decoder.layers if self.decoder else None)
+            use_fastest_format(self, self.encoder)
         self.rounds_lengths = True
 
     def prompt(self, language: str | None = None, context: Sequence[int] = ()) -> Prompt:

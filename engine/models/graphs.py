@@ -1,4 +1,4 @@
-"""CUDA graphs of a step that changes a state in place. Each shape of state is captured once, and kept."""
+"""CUDA graphs of a step from one state to the next. Each shape of state is captured once, and kept."""
 
 import threading
 from collections.abc import Callable, Hashable, Iterator
@@ -35,7 +35,7 @@ class Graphs:
         self._idle: LRUCache[Hashable, Graph[Any]] = LRUCache(self._budget_bytes(), getsizeof=_size_bytes)
         self._lock = threading.Lock()
 
-    def borrow(self, step: Callable[[S], None], state: S) -> Graph[S]:
+    def borrow(self, step: Callable[[S], S], state: S) -> Graph[S]:
         """A graph of `step`, holding the values of `state`: nested dataclasses and tuples.
 
         All that varies between calls of `step` must be in the state, and anything there but the values of
@@ -46,9 +46,8 @@ class Graphs:
             graph = self._idle.pop(key, None)
         if graph is None:
             own = _cloned(state)
-            graph = Graph(key, own, self._capture(lambda: step(own)))
-        for target, source in zip(_tensors(graph.state), _tensors(state), strict=True):
-            target.copy_(source)
+            graph = Graph(key, own, self._capture(lambda: _overwrite(own, step(own))))
+        _overwrite(graph.state, state)
         return graph
 
     def give_back(self, graph: Graph[Any]) -> None:
@@ -73,6 +72,12 @@ class Graphs:
             torch._C._cuda_clearCublasWorkspaces()
             torch.cuda.current_stream().wait_stream(stream)
         return graph.replay
+
+
+def _overwrite(state: S, other: S) -> None:
+    for target, source in zip(_tensors(state), _tensors(other), strict=True):
+        if target is not source:
+            target.copy_(source)
 
 
 def _leaves(node: object) -> Iterator[object]:

@@ -79,6 +79,8 @@ class SpeechModel(nn.Module, ABC):
 
     digest: str = ""  # of the weights as they were loaded, before any speed-up
     default_beam: int = 1
+    rounds_coarsely: bool = False  # whether a CPU computes it in bfloat16 or 8 bits
+    prunes_beams: bool = False  # whether the search of a lone utterance drops those that cannot win
     reads_context: bool = False  # whether a prompt can hold the text that came before
     pads_to_s: float = 0.0  # A shorter waveform costs as much as one of this length.
     languages: tuple[str, ...] = ()  # the codes that a prompt can ask for

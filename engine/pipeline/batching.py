@@ -56,9 +56,9 @@ def windows_per_batch(model: SpeechModel, beam: int) -> int:
     if model.decoder is None:
         return most
     config, num_frames, size = model.decoder.config, round(LONGEST_S / model.frame_s), model.dtype.itemsize
-    projected = 0 if folding_pays(model, beam) else 2 * config.num_layers * config.attention_width
+    projected = 0 if folding_pays(model) else 2 * config.num_layers * config.attention_width
     memory_bytes = num_frames * (config.encoder_width + projected) * size
-    step_bytes = config.num_layers * config.width * size + num_frames * torch.float32.itemsize
+    step_bytes = (2 * config.num_layers * config.attention_width + num_frames) * torch.float32.itemsize
     return max(1, min(most, budget // (memory_bytes + beam * model.token_limit(num_frames) * step_bytes)))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import TypeVar
 
 from engine.correction.guard.ctc_evidence import CtcEvidence
 from engine.correction.guard.driver import MAX_REPAIRS, AuditedText, guard, run_guards
@@ -22,7 +23,7 @@ from engine.pipeline.prompts import Prompter
 from engine.pipeline.recording import SHORTEST_S, Window, recall
 from engine.pipeline.segments import audited_segment, continued, plain_segment
 from engine.search.aligned import AlignedText
-from engine.search.attention import attention_search
+from engine.search.attention import Search, run_searches
 from engine.search.batch import Batch
 from engine.search.ctc import collapse, ctc_log_probs, ctc_search
 from engine.search.hotwords import LEAST_BEAM
@@ -31,6 +32,8 @@ from engine.search.joint import joint_search
 from engine.search.rescore import rescore_search
 from engine.search.transducer import transducer_search
 from engine.transcript import Segment
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -65,11 +68,12 @@ class Decoding:
         }
         self.on_step()
         if search := uncorrected.get(self.options.search):
-            hotwords = self.prompter.hotwords([each.prompt for each in batch])
-            pairs = zip(
-                batch, search(self.model, self._encoding(batch), self.beam, hotwords=hotwords), strict=True
-            )
-            return [plain_segment(self.model, each.window, hypothesis) for each, hypothesis in pairs]
+            segments: list[Segment] = []
+            for group in self._groups(batch):
+                hotwords = self.prompter.hotwords([each.prompt for each in group])
+                found = search(self.model, self._encoding(group), self.beam, hotwords=hotwords)
+                segments += map(partial(plain_segment, self.model), (each.window for each in group), found)
+            return segments
         return list(map(self._whole_segment, batch, self._audited(batch)))
 
     def languages(self, windows: Sequence[Window], usual: Sequence[str | None]) -> list[str | None]:
@@ -82,26 +86,21 @@ class Decoding:
     def first_pass(self, batch: Sequence[Prompted], cut_runaways: bool = True) -> list[AlignedText]:
         """The uncorrected decodes. The windows keep them, since no setting of the correction changes them."""
 
-        def search(missing: list[int]) -> list[AlignedText]:
-            prepared, beam = self.prepare([batch[place] for place in missing]), self.beam
-            lengths = zip(missing, prepared.lengths.tolist(), strict=True)
-            voiced = None
+        def search(group: Sequence[Prompted]) -> Search:
+            prepared, voiced = self.prepare(group), None
             if self.options.coverage == "on":
-                voiced = [batch[place].window.voice.in_frames(n, self.model.frame_s) for place, n in lengths]
-            histories = attention_search(
-                prepared, beam, voiced=voiced, cut_runaways=cut_runaways, on_step=self.on_step
-            )
-            return list(map(prepared.align, histories))
+                lengths = zip(group, prepared.lengths.tolist(), strict=True)
+                voiced = [each.window.voice.in_frames(n, self.model.frame_s) for each, n in lengths]
+            return Search(prepared, self.beam, voiced=voiced, cut_runaways=cut_runaways)
 
         keys = [(self.options.uncorrected, each.prompt, cut_runaways) for each in batch]
-        return recall([each.window for each in batch], keys, search)
+        windows = [each.window for each in batch]
+        return recall(windows, keys, lambda missing: self._run(search, [batch[place] for place in missing]))
 
-    def prepare(self, batch: Sequence[Prompted], num_queries: int = 0, unpooled: bool = False) -> Batch:
+    def prepare(self, batch: Sequence[Prompted], unpooled: bool = False) -> Batch:
         encoding, prompts = self._encoding(batch), [each.prompt for each in batch]
         encoding = encoding.unpooled() if unpooled else encoding
-        return Batch.prepare(
-            self.model, encoding, num_queries or self.beam, prompts, self.prompter.hotwords(prompts)
-        )
+        return Batch.prepare(self.model, encoding, prompts, self.prompter.hotwords(prompts))
 
     def evidence(self, each: Prompted) -> Evidence:
         encoding, language, frame_s = self._encoding([each]), each.prompt.language, self.model.frame_s
@@ -136,38 +135,48 @@ class Decoding:
     def _encoding(self, batch: Sequence[Prompted]) -> Encoding:
         return Encoding.stack(encode_windows(self.model, [each.window for each in batch], self.on_step))
 
+    def _groups(self, items: Sequence[T]) -> list[Sequence[T]]:
+        """Coarse rounding would let windows sway each other, so then each has tensors of its own."""
+        return [[each] for each in items] if self.model.rounds_coarsely else [items]
+
+    def _run(self, search: Callable[[Sequence[T]], Search], items: Sequence[T]) -> list[AlignedText]:
+        """Each item's text. `search` sets up the search for a group of them."""
+        searches = list(map(search, self._groups(items)))
+        histories = run_searches(searches, self.on_step, eager=self.own_rule is not None)
+        return list(map(searches[0].batch.align, histories))
+
     def _audited(self, batch: Sequence[Prompted]) -> list[AuditedText]:
         texts, evidence = self._searched(batch), list(map(self.evidence, batch))
 
         def listen(spans: list[tuple[int, Span]]) -> list[Hearing]:
             return self._listen([(batch[index], texts[index].num_frames, span) for index, span in spans])
 
+        def steered(requests: Sequence[tuple[int, Steer]]) -> Search:
+            faulty, plans = (
+                self.prepare([batch[i] for i, _ in requests]),
+                [evidence[i].plan for i, _ in requests],
+            )
+            steering = self.steering(faulty, plans, [each.release for _, each in requests])
+            return Search(
+                faulty, self.beam, steering, [each.start for _, each in requests], cut_runaways=True
+            )
+
         def steer(requests: Mapping[int, Steer]) -> list[AlignedText]:
-            faulty, starts = (
-                self.prepare([batch[i] for i in requests]),
-                [each.start for each in requests.values()],
-            )
-            plans, releases = (
-                [evidence[i].plan for i in requests],
-                [each.release for each in requests.values()],
-            )
-            steering = self.steering(faulty, plans, releases)
-            histories = attention_search(
-                faulty, self.beam, steering, starts, cut_runaways=True, on_step=self.on_step
-            )
-            return list(map(faulty.align, histories))
+            return self._run(steered, list(requests.items()))
 
         budget = MAX_REPAIRS if self._repairs else 0
         return run_guards([guard(*each, budget) for each in zip(texts, evidence, strict=True)], listen, steer)
 
     def _searched(self, batch: Sequence[Prompted]) -> list[AlignedText]:
         """The decodes that the guard starts from, or only reports on."""
-        if self.options.edits_every_step:
+
+        def edited(group: Sequence[Prompted]) -> Search:
             # The rule takes the peak of every frame, and pooled padding would seem higher than it is.
-            prepared = self.prepare(batch, unpooled=True)
-            rule, eager = self.peak_rule(prepared), self.own_rule is not None
-            histories = attention_search(prepared, self.beam, rule, on_step=self.on_step, eager=eager)
-            return list(map(prepared.align, histories))
+            prepared = self.prepare(group, unpooled=True)
+            return Search(prepared, self.beam, self.peak_rule(prepared))
+
+        if self.options.edits_every_step:
+            return self._run(edited, batch)
         texts = self.first_pass(batch)
         if self._repairs:
             return texts

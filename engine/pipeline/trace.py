@@ -48,7 +48,7 @@ class Trace:
 def replay(decoding: Decoding, window: Window, segment: Segment) -> Trace:
     """The trace of the segment that came from a window."""
     model, prompted = decoding.model, Prompted(window, segment.prompt or decoding.model.prompt())
-    batch = decoding.prepare([prompted], len(segment.tokens), unpooled=True)
+    batch = decoding.prepare([prompted], unpooled=True)
     config = batch.decoder.config
     tokens = torch.tensor(segment.tokens, device=model.device)
     anchors = torch.full((len(tokens), config.num_layers, config.num_heads), NO_ANCHOR, device=model.device)

@@ -16,8 +16,6 @@ from engine.search.history import NO_ANCHOR, History
 from engine.search.hotwords import Hotwords
 from engine.search.rule import AttentionHook, Rule
 
-MOST_FOLDED_QUERIES = 48  # over all heads; past this, a CPU in bfloat16 is faster with keys and values
-
 
 @dataclass(frozen=True)
 class Batch:
@@ -33,14 +31,12 @@ class Batch:
         cls,
         model: SpeechModel,
         encoding: Encoding,
-        num_queries: int = 1,
         prompts: Sequence[Prompt] | None = None,
         hotwords: Hotwords | None = None,
     ) -> Self:
-        """`num_queries` is how many tokens of an utterance one pass will read: in a search, the beam."""
         if model.decoder is None:
             raise ValueError("The model has no attention decoder.")
-        fold = folding_pays(model, num_queries)
+        fold = folding_pays(model)
         memory = model.decoder.remember(encoding.frames, encoding.visible, encoding.counts, fold)
         prompts = prompts or [model.prompt()] * len(memory)
         return cls(model, model.decoder, memory, encoding.lengths, prompts, hotwords)
@@ -91,9 +87,6 @@ class Batch:
         return self.align(history.map(Tensor.cpu).with_frames(int(self.lengths)))
 
 
-def folding_pays(model: SpeechModel, num_queries: int) -> bool:
-    """Whether the device does arithmetic so much faster than it reads memory that attention should fold."""
-    if model.device.type != "cpu":
-        return True
-    num_heads = model.decoder.config.num_heads if model.decoder else 0
-    return model.dtype == torch.bfloat16 and num_queries * num_heads <= MOST_FOLDED_QUERIES
+def folding_pays(model: SpeechModel) -> bool:
+    """Whether the device does arithmetic so much faster than it reads memory that a search should fold."""
+    return model.device.type != "cpu"

@@ -23,7 +23,7 @@ PUNCTUATION = (*",.?!;:-…，。、？！", "...")  # Attention wanders on thes
 class Coverage:
     """Its rows mirror the search's."""
 
-    speech_s: Tensor  # (row, frame) up to each frame
+    speech_s: Tensor  # (batch, frame) up to each frame
     reached_s: Tensor  # (row,) the speech up to the last spoken token
     spoken: Tensor  # (token,) 1 for those with a sound of their own, and 0 for the rest
     end_token: int
@@ -33,28 +33,29 @@ class Coverage:
         """`voiced` marks each utterance's frames of speech. `shape` is the search's (row, frame)."""
         assert model.decoder is not None
         frames = torch.from_numpy(np.stack([np.pad(each, (0, shape[1] - len(each))) for each in voiced]))
-        speech_s = frames.to(model.device).cumsum(-1).repeat_interleave(shape[0] // len(voiced), 0)
+        speech_s = frames.to(model.device).cumsum(-1)
         marks = [tokens[0] for tokens in map(model.tokenizer.encode, PUNCTUATION) if len(tokens) == 1]
         spoken = torch.ones(model.decoder.config.vocab_size, device=model.device)
         spoken[[*marks, model.end_token]] = 0
         return cls(speech_s * model.frame_s, spoken.new_zeros(shape[0]), spoken, model.end_token)
 
-    def select(self, rows: Tensor) -> Self:
-        return replace(self, speech_s=self.speech_s[rows], reached_s=self.reached_s[rows])
+    def select(self, utterances: Tensor, rows: Tensor) -> Self:
+        return replace(self, speech_s=self.speech_s[utterances], reached_s=self.reached_s[rows])
 
-    def charge(self, gains: Tensor, focus: Tensor) -> Tensor:
-        """Gains (row, token) less the cost of a word at the peak of focus (row, frame), or of ending here."""
-        charged = torch.addr(gains, self._cost(self._at_s(focus)), self.spoken, alpha=-1)
-        charged[:, self.end_token] -= self._cost(self.speech_s[:, -1])
+    def place_s(self, focus: Tensor) -> Tensor:
+        """(batch, beam): the speech before the peak of each focus (row, frame)."""
+        gamma = functional.avg_pool1d(focus, SPREAD, 1, SPREAD // 2).argmax(-1)
+        return self.speech_s.gather(1, gamma.view(len(self.speech_s), -1))
+
+    def charge(self, gains: Tensor, place_s: Tensor) -> Tensor:
+        """Gains (row, token) less the cost of a word at each row's place, or of ending there."""
+        targets_s = torch.stack([place_s, self.speech_s[:, -1:].expand_as(place_s)]).flatten(1)
+        word, ending = (targets_s - self.reached_s - FREE_S).clamp_(0, MOST_S).unbind()
+        charged = torch.addcmul(gains, word[:, None], self.spoken, value=-COST)
+        charged[:, self.end_token].sub_(ending, alpha=COST)
         return charged
 
-    def advance(self, parents: Tensor, tokens: Tensor, focus: Tensor) -> None:
-        """Row i is now row parents[i] followed by tokens[i]."""
-        self.reached_s.copy_(self.reached_s[parents].lerp(self._at_s(focus)[parents], self.spoken[tokens]))
-
-    def _at_s(self, focus: Tensor) -> Tensor:
-        gamma = functional.avg_pool1d(focus[None], SPREAD, 1, SPREAD // 2)[0].argmax(-1, keepdim=True)
-        return self.speech_s.gather(1, gamma)[:, 0]
-
-    def _cost(self, to_s: Tensor) -> Tensor:
-        return COST * (to_s - self.reached_s - FREE_S).clamp(0, MOST_S)
+    def advanced(self, parents: Tensor, tokens: Tensor, place_s: Tensor) -> Self:
+        """With row i as row parents[i] followed by tokens[i]."""
+        reached_s = self.reached_s.take(parents).lerp_(place_s.take(parents), self.spoken.take(tokens))
+        return replace(self, reached_s=reached_s)

@@ -16,7 +16,7 @@ BRANCHES = ("leap", "rewind", "steer")  # the first two are the paper's, the las
 
 @dataclass(frozen=True)
 class History:
-    """One hypothesis. During a search, every field has a leading axis of beams.
+    """One hypothesis. During a search, every field has a leading axis of utterances, and slots for steps.
 
     The anchors are all that a correction remembers, so tokens and anchors are enough to replay a decode
     or to resume it from any step.
@@ -45,7 +45,7 @@ class History:
         return len(self.tokens)
 
     def map(self, change: Callable[[Tensor], Tensor]) -> Self:
-        return type(self)(*(change(getattr(self, field.name)) for field in fields(self)))
+        return type(self)(*map(change, vars(self).values()))
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -63,9 +63,10 @@ class History:
         padding = delay, num_frames - delay - self.focus.shape[-1]
         return replace(self, focus=functional.pad(self.focus, padding))
 
-    def write(self, index: tuple[Tensor | slice | int, ...], other: Self) -> None:
-        for field in fields(self):
-            getattr(self, field.name)[index] = getattr(other, field.name)
+    def write(self, slots: Tensor, steps: Self) -> None:
+        """Put steps (utterance × slot, ...) into the same slots of every utterance."""
+        for held, new in zip(vars(self).values(), vars(steps).values(), strict=True):
+            held.index_copy_(1, slots, new.view(held.shape[0], -1, *new.shape[1:]))
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,6 @@ def joint_search(
     on_step: Callable[[], None] = lambda: None,
 ) -> list[Hypothesis]:
     scorer = CtcPrefixScorer(ctc_log_probs(model, encoding), encoding.lengths, beam, model.end_token)
-    batch = Batch.prepare(model, encoding, beam, hotwords=hotwords)
+    batch = Batch.prepare(model, encoding, hotwords=hotwords)
     histories = attention_search(batch, beam, fusion=scorer, on_step=on_step)
     return [Hypothesis.from_aligned(batch.align(history)) for history in histories]

@@ -34,7 +34,7 @@ def rescore_search(
         on_step()
         candidates = prefix_beam_search(ctc_log_probs(model, utterance)[0], max(beam, MIN_CANDIDATES), trie)
         hypotheses, ctc_scores = zip(*candidates, strict=True)
-        batch = Batch.prepare(model, utterance, num_queries=sum(len(each.tokens) for each in hypotheses))
+        batch = Batch.prepare(model, utterance)
         decoder_scores = _decoder_scores(batch, hypotheses).cpu()
         if trie:  # CTC's scores have their bonus already.
             decoder_scores += torch.tensor([trie.walk(ROOT, each.tokens)[1] for each in hypotheses])

@@ -3,65 +3,58 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from operator import add
-from typing import Self
+from itertools import pairwise
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from engine.models.decoder import Memory
+from engine.models.decoder import AttentionEdit, Memory, Past, Reading
 from engine.search.batch import Batch
 from engine.search.coverage import Coverage
 from engine.search.history import NO_ANCHOR, History, Start
 from engine.search.hotwords import ROOT, Bias
+from engine.search.pruning import Pruning
 from engine.search.rule import Rule
 
-LEAST_ROOM = 64  # positions; room then doubles, so a search meets few shapes
-_BY_ROW = (
-    "lineage",
-    "offsets",
-    "steps",
-    "limits",
-    "inputs",
-    "barred",
-    "anchors",
-    "nodes",
-    "bonuses",
-    "scores",
-    "ended",
-)
+_BY_UTTERANCE = ("lengths", "offsets", "limits", "penalties")
+_BY_ROW = ("lineage", "steps", "inputs", "anchors", "nodes", "bonuses", "scores", "ended")
 
 
 @dataclass(frozen=True)
 class DecodeState:
-    """One row per beam, an utterance's beams together. Each row has its own step, so each can roll back.
+    """One row per beam, an utterance's beams together and the best first. Each row has its own step.
 
-    A step changes these tensors in place, and their shapes never, so that it can be a CUDA graph.
+    Every token that a beam writes takes a new slot in its utterance's cache and history, and stays there.
+    So when beams change places, only their lineage moves.
     """
 
     beam: int
     watched_heads: tuple[tuple[int, int], ...]
     rule: Rule | None
     memory: Memory
-    lengths: Tensor  # (batch,) real frames
-    penalties: Tensor  # (token,) -inf on those that are never written
     bias: Bias | None
+    barred: Tensor  # (token,) -inf on those that are never written
 
-    cache: Tensor  # (layer, row, position, width)
-    history: History  # (row, step, ...) as written, never moved when beams change places
-    lineage: Tensor  # (row, step) which of its utterance's rows wrote each of this beam's steps
+    lengths: Tensor  # (batch,) real frames
+    offsets: Tensor  # (batch, 1) the position that step 0 reads: the prompt's last
+    limits: Tensor  # (batch, 1) steps allowed
+    penalties: Tensor  # (batch, 1, token) -inf on those that the next step may not write
 
-    offsets: Tensor  # (row,) the position that step 0 reads: the prompt's last
+    cache: Tensor  # (layer, key or value, batch, head, slot, channel)
+    history: History  # (batch, slot, ...)
+    slots: Tensor  # (beam,) of the tokens that the next step reads
+
+    lineage: Tensor  # (row, slot) true on the slots of its prompt and its own tokens
     steps: Tensor  # (row,) steps taken
-    limits: Tensor  # (row,) steps allowed
     inputs: Tensor  # (row,) the token that the next step reads
-    barred: Tensor  # (row, any) tokens that the next step may not write; -1 for none
     anchors: Tensor  # (row, layer, head) for the next step
     nodes: Tensor  # (row,) how far it has spelt a hotword
     bonuses: Tensor  # (row,) paid for hotwords, and kept apart from the scores
     scores: Tensor  # (row,) summed over the steps
     ended: Tensor  # (row,)
+    pruning: Pruning | None
     coverage: Coverage | None = None
 
     @classmethod
@@ -70,130 +63,148 @@ class DecodeState:
         model, config, device = batch.model, batch.decoder.config, batch.lengths.device
         heads, num_frames = (config.num_layers, config.num_heads), batch.memory.bias.shape[-1]
         nothing = History.zeros((0,), heads, num_frames, torch.device("cpu"))
-        starts = starts or [Start(nothing, NO_ANCHOR)] * len(batch)
-        offsets, steps = [len(each.tokens) - 1 for each in batch.prompts], [len(each.kept) for each in starts]
-        shape = (len(batch), room_for(max(map(add, offsets, steps)) + 1))
+        starts, column = starts or [Start(nothing, NO_ANCHOR)] * len(batch), batch.lengths.new_tensor
+        texts = [
+            [*each.tokens, *start.kept.tokens.tolist()]
+            for each, start in zip(batch.prompts, starts, strict=True)
+        ]
+        latest = max(map(len, texts)) - 1  # the slot of every text's last token, which is yet to be read
+        shape = len(batch), latest + beam
 
-        history = History.zeros(shape, heads, num_frames, device)
-        for row in (row for row, count in enumerate(steps) if count):
-            kept = starts[row].kept.with_frames(num_frames)
-            history.write((row, slice(steps[row])), kept.map(lambda values: values.to(device)))
+        history, lineage = (
+            History.zeros(shape, heads, num_frames, device),
+            torch.zeros(shape, dtype=torch.bool),
+        )
+        for row, (text, start) in enumerate(zip(texts, starts, strict=True)):
+            slots = [*range(len(text) - 1), latest]
+            lineage[row, slots] = True
+            if len(start.kept):
+                kept = start.kept.with_frames(num_frames).map(lambda values: values.to(device))
+                history[row : row + 1].write(column(slots[-len(kept) :]), kept)
         cache = batch.decoder.new_cache(*shape)
         batch.replay(
             [each.kept.tokens for each in starts], [each.kept.anchors for each in starts], rule, cache
         )
 
-        column = batch.lengths.new_tensor
-        heard = zip(batch.prompts, starts, strict=True)
+        barred = torch.zeros(config.vocab_size, device=device).index_fill_(
+            0, column(model.barred_tokens), -math.inf
+        )
+        firsts = (column(_barred_first(start, model.barred_first_tokens)) for start in starts)
         rooms = map(model.room, batch.lengths.tolist(), batch.prompts)
         single = cls(
-            beam=1,
+            beam=beam,
             watched_heads=model.watched_heads,
             rule=rule,
             memory=batch.memory,
-            lengths=batch.lengths,
-            penalties=torch.zeros(config.vocab_size, device=device).index_fill(
-                0, column(model.barred_tokens), -math.inf
-            ),
             bias=batch.hotwords.bias if batch.hotwords else None,
+            barred=barred,
+            lengths=batch.lengths,
+            offsets=column([[len(each.tokens) - 1] for each in batch.prompts]),
+            limits=column([[min(room, start.limit)] for room, start in zip(rooms, starts, strict=True)]),
+            penalties=torch.stack([barred.index_fill(0, tokens, -math.inf) for tokens in firsts])[:, None],
             cache=cache,
             history=history,
-            lineage=torch.zeros_like(history.tokens),
-            offsets=column(offsets),
-            steps=column(steps),
-            limits=column([min(room, start.limit) for room, start in zip(rooms, starts, strict=True)]),
-            inputs=column([[*prompt.tokens, *start.kept.tokens.tolist()][-1] for prompt, start in heard]),
-            barred=column([_barred(start, model.barred_first_tokens) for start in starts]),
+            slots=column([latest]),
+            lineage=lineage.to(device),
+            steps=column([len(each.kept) for each in starts]),
+            inputs=column([text[-1] for text in texts]),
             anchors=column([start.anchor for start in starts]).view(-1, 1, 1).repeat(1, *heads),
             nodes=column(_nodes(batch, starts)),
             bonuses=torch.zeros(len(batch), device=device),
             scores=history.log_probs.sum(-1),
             ended=torch.zeros(len(batch), dtype=torch.bool, device=device),
+            # A hotword's bonus may be taken back, so the beams that it left behind must stay.
+            pruning=Pruning(len(starts[0].kept))
+            if model.prunes_beams and len(batch) == 1 and not batch.hotwords
+            else None,
         )
-        return single._branched(beam) if beam > 1 else single
+        return single if single.pruning else single._branched()
 
     @property
     def room(self) -> int:
         return self.lineage.shape[1]
 
-    def with_room(self, num_positions: int) -> Self:
+    @property
+    def width(self) -> int:
+        """The rows of each utterance."""
+        return self.slots.shape[0]
+
+    def reading(self, edit: AttentionEdit) -> Reading:
+        """What the decoder is given for the next step."""
+        bias = torch.where(self.lineage, 0.0, -math.inf).view(-1, 1, self.width, self.room)
+        positions = self.offsets + self.steps.view(-1, self.width)
+        return Reading(self.inputs, positions, Past(bias, self.cache, self.slots), self.memory, edit)
+
+    def with_room(self, num_slots: int) -> Self:
         def widen(values: Tensor, axis: int = 1) -> Tensor:
             return functional.pad(values, (0, 0) * (values.ndim - axis - 1) + (0, extra))
 
-        extra = room_for(num_positions) - self.room
+        extra = num_slots - self.room
         if extra <= 0:
             return self
         return replace(
-            self, cache=widen(self.cache, 2), history=self.history.map(widen), lineage=widen(self.lineage)
+            self, cache=widen(self.cache, 4), history=self.history.map(widen), lineage=widen(self.lineage)
         )
 
     def rows_of(self, utterances: Sequence[int]) -> Tensor:
-        return self.steps.new_tensor([each * self.beam + n for each in utterances for n in range(self.beam)])
+        return self.steps.new_tensor(
+            [each * self.width + n for each in utterances for n in range(self.width)]
+        )
 
     def select(self, utterances: Sequence[int]) -> Self:
-        index = self.steps.new_tensor(utterances)
+        index, rows = self.steps.new_tensor(utterances), self.rows_of(utterances)
         return replace(
-            self._rows(self.rows_of(utterances)),
+            self,
             rule=self.rule and self.rule.select(index),
             memory=self.memory.select(index),
-            lengths=self.lengths[index],
+            coverage=self.coverage and self.coverage.select(index, rows),
+            cache=self.cache.index_select(2, index),
+            history=self.history.map(lambda values: values.index_select(0, index)),
+            **{name: getattr(self, name)[index] for name in _BY_UTTERANCE},
+            **{name: getattr(self, name)[rows] for name in _BY_ROW},
         )
 
     def best(self, utterance: int) -> History:
         """A copy of an utterance's best beam, on the CPU."""
-        row = utterance * self.beam
-        steps = torch.arange(int(self.steps[row]), device=self.steps.device)
-        rows, length = row + self.lineage[row, steps], int(self.lengths[utterance])
-        return self.history.map(lambda values: values[rows, steps].cpu()).with_frames(length)
+        slots, length = self._best_slots(utterance), int(self.lengths[utterance])
+        return self.history.map(lambda values: values[utterance, slots].cpu()).with_frames(length)
 
-    def repeating(self, num_steps: int) -> Tensor:
-        """(batch,): whether most pairs among the best beam's last tokens also stand earlier in it."""
-        firsts = torch.arange(0, len(self.steps), self.beam, device=self.steps.device)
-        places = torch.arange(self.room, device=firsts.device)
-        tokens = self.history.tokens[firsts[:, None] + self.lineage[firsts], places]
-        pairs = tokens * len(self.penalties) + tokens.roll(1, -1)
-        again = (pairs[:, :, None] == pairs[:, None]).tril(-1).any(-1)
-        back = self.steps[firsts, None] - places
-        return (again & (back > 0) & (back <= num_steps)).sum(-1) > num_steps / 2
+    def is_repeating(self, utterance: int, num_steps: int) -> bool:
+        """Whether most pairs among the best beam's last tokens also stand earlier in it."""
+        pairs = list(pairwise(self.history.tokens[utterance, self._best_slots(utterance)].tolist()))
+        earlier, last = set(pairs[:-num_steps]), pairs[-num_steps:]
+        return len(last) - len(set(last) - earlier) > num_steps / 2
 
-    def follow(self, parents: Tensor) -> None:
-        """Make row i carry on from row parents[i]."""
-        for values in (*self.cache, self.lineage, self.steps, self.anchors, self.nodes, self.ended):
-            values.copy_(values.index_select(0, parents))
-
-    def record(self, step: History, end_token: int) -> None:
-        """Append a step (row, ...) to every row that has not ended. An utterance ends with its best beam."""
-        rows = torch.arange(len(self.steps), device=self.steps.device)
-        # A row that ended earlier writes beside the others, where it spoils nothing that they descend from.
-        place = rows, self.steps.view(-1, self.beam).amax(1)[rows // self.beam]
-        self.history.write(place, step)
-        self.lineage[place] = rows % self.beam
-        self.inputs.copy_(step.tokens)
-        if self.bias:
-            self.nodes.copy_(self.bias.follow(self.nodes, step.tokens))
-        self.barred.fill_(-1)
-        self.steps.add_(~self.ended)
-        self.ended.logical_or_((step.tokens == end_token) | (self.steps >= self.limits))
-        self.ended.logical_or_(self.ended[rows - rows % self.beam])
-
-    def _branched(self, beam: int) -> Self:
-        rows = torch.arange(len(self.steps), device=self.steps.device).repeat_interleave(beam)
-        state = replace(self._rows(rows), beam=beam)
-        state.scores.view(-1, beam)[:, 1:] = -math.inf  # The beams start equal, so only one may branch.
-        return state
-
-    def _rows(self, rows: Tensor) -> Self:
-        return replace(
-            self,
-            coverage=self.coverage and self.coverage.select(rows),
-            cache=torch.stack([layer.index_select(0, rows) for layer in self.cache]),
-            history=self.history.map(lambda values: values.index_select(0, rows)),
-            **{name: getattr(self, name)[rows] for name in _BY_ROW},
+    def extended(self, parents: Tensor, step: History, end_token: int, **changes: Any) -> Self:
+        """With row i as row parents[i] followed by step[i], unless that row had ended."""
+        width = parents.shape[0] // self.lengths.shape[0]
+        slots = torch.arange(1, width + 1, device=parents.device) + self.slots[-1]
+        self.history.write(slots, step)
+        live, lineage = self.ended.take(parents).logical_not_(), self.lineage.index_select(0, parents)
+        lineage.view(-1, width, self.room).scatter_(
+            2, slots.expand(len(self.lengths), -1)[..., None], live.view(-1, width, 1)
         )
+        steps = self.steps.take(parents).add_(live)
+        ended = (steps.view(-1, width) >= self.limits) | ((step.tokens == end_token) | ~live).view(-1, width)
+        following: dict[str, Any] = {
+            "slots": slots,
+            "lineage": lineage,
+            "steps": steps,
+            "inputs": step.tokens,
+            "ended": (ended | ended[:, :1]).flatten(),  # An utterance ends with its best beam.
+            "penalties": self.barred.expand_as(self.penalties),
+        }
+        return type(self)(**vars(self) | following | changes)
 
+    def _best_slots(self, utterance: int) -> Tensor:
+        return self.lineage[utterance * self.width].nonzero()[int(self.offsets[utterance]) + 1 :, 0]
 
-def room_for(num_positions: int) -> int:
-    return max(LEAST_ROOM, 1 << (num_positions - 1).bit_length())
+    def _branched(self) -> Self:
+        rows = {name: getattr(self, name).repeat_interleave(self.beam, 0) for name in _BY_ROW}
+        rows["scores"].view(-1, self.beam)[
+            :, 1:
+        ] = -math.inf  # The beams start equal, so only one may branch.
+        return replace(self, slots=self.slots + torch.arange(self.beam, device=self.slots.device), **rows)
 
 
 def _nodes(batch: Batch, starts: Sequence[Start]) -> list[int]:
@@ -203,6 +214,6 @@ def _nodes(batch: Batch, starts: Sequence[Start]) -> list[int]:
     return [batch.hotwords.trie.walk(node, start.kept.tokens.tolist())[0] for node, start in pairs]
 
 
-def _barred(start: Start, barred_first_tokens: Sequence[int]) -> list[int]:
-    first = [-1 if len(start.kept) else token for token in barred_first_tokens]
-    return [*first, -1 if start.barred_token is None else start.barred_token]
+def _barred_first(start: Start, barred_first_tokens: Sequence[int]) -> list[int]:
+    first = () if len(start.kept) else barred_first_tokens
+    return [*first] if start.barred_token is None else [*first, start.barred_token]

@@ -62,7 +62,7 @@ def look_with_numpy(activate):
 
 
 def look_before_stepping(step):
-    return lambda *args: step(*args) if args[-1].steps.max() >= 0 else None
+    return lambda *args: step(*args) if args[-1][0].steps.max() >= 0 else None
 
 
 @pytest.mark.parametrize(

@@ -15,13 +15,13 @@ from engine.correction.paper import PaperRule
 from engine.models.decoder import Decoder, DecoderConfig
 from engine.models.graphs import Graphs
 from engine.models.speech_model import Encoding, Prompt, SpeechModel
-from engine.search.attention import attention_search
+from engine.search.attention import Search, attention_search, run_searches
 from engine.search.batch import Batch
+from engine.search.choice import choose
 from engine.search.coverage import COST, FREE_S, Coverage
 from engine.search.history import NO_ANCHOR, Start
 from engine.search.hotwords import BONUS, DEAF, ROOT, Hotwords
 from engine.search.state import DecodeState
-from engine.search.step import _choose_with_bonus
 from engine.text.symbols import SymbolTable
 
 END, VOCAB = 0, 6
@@ -61,7 +61,7 @@ def batch(request, monkeypatch):
     The prompts differ in length.
     """
     monkeypatch.setattr("engine.search.batch.folding_pays", lambda *_: request.param % 2)
-    monkeypatch.setattr("engine.search.state.LEAST_ROOM", 4)
+    monkeypatch.setattr("engine.search.stepper.LEAST_ROOM", 4)
     torch.manual_seed(request.param)
     lengths = torch.tensor(LENGTHS)
     with torch.inference_mode():
@@ -112,6 +112,15 @@ def test_batched_equals_alone(batch, beam, rule):
         torch.testing.assert_close(vars(history), vars(single))
 
 
+@pytest.mark.parametrize("prunes", [False, True])
+def test_searches_side_by_side_equal_each_alone_and_an_uncached_pass(batch, prunes):
+    batch.model.prunes_beams = prunes
+    together = run_searches([Search(one, 3) for one in alone(batch)])
+    for one, history in zip(alone(batch), together, strict=True):
+        torch.testing.assert_close(vars(history), vars(attention_search(one, 3)[0]))
+        torch.testing.assert_close(history.log_probs, uncached_log_probs(one, history.tokens.tolist()))
+
+
 @pytest.mark.parametrize("beam", [1, 3])
 @pytest.mark.parametrize("rule", [*RULES, steering])
 def test_a_replay_shows_the_attention_of_the_winning_beam(batch, beam, rule):
@@ -150,10 +159,10 @@ def test_a_beam_pays_for_the_speech_that_it_passes_over_and_not_for_a_pause(batc
     model, frames = batch.model, np.arange(30)
     coverage = Coverage.begin(model, [frames >= 0, frames < 0], (2, 30))
     focus = torch.zeros(2, 30).index_fill(1, torch.arange(23, 28), 0.2)  # 26 frames of 40 ms in
-    charged = coverage.charge(torch.zeros(2, VOCAB), focus)
+    charged = coverage.charge(torch.zeros(2, VOCAB), coverage.place_s(focus))
     assert charged[0, [END, 1]].tolist() == pytest.approx([-COST * (s - FREE_S) for s in (1.2, 1.04)])
     assert not charged[1].any()
-    coverage.advance(torch.tensor([0, 0]), torch.tensor([1, END]), focus)
+    coverage = coverage.advanced(torch.tensor([0, 0]), torch.tensor([1, END]), coverage.place_s(focus))
     assert coverage.reached_s.tolist() == pytest.approx([1.04, 0])
 
 
@@ -214,9 +223,10 @@ def test_only_a_decode_that_repeats_itself_is_cut(batch):
     assert all(text.is_runaway for text in cut)
 
     state = DecodeState.begin(batch, 1, None, None).with_room(64)
-    state.steps.fill_(32)
-    state.history.tokens[:, :32] = torch.tensor([[1, 2] * 16, [1] * 10 + [*range(2, 24)], [*range(32)]])
-    assert state.repeating(32).tolist() == [True, False, False]
+    state.lineage.copy_(torch.arange(64) <= state.offsets + 32)
+    texts = [1, 2] * 16, [1] * 10 + [*range(2, 24)], [*range(32)]
+    state.history.tokens[state.lineage & (torch.arange(64) > state.offsets)] = torch.tensor(texts).flatten()
+    assert [state.is_repeating(each, 32) for each in range(3)] == [True, False, False]
 
 
 class HostKernels(Kernels):
@@ -276,7 +286,7 @@ def test_sliders_need_no_new_capture_and_threads_share_the_graphs(batch):
 @pytest.mark.parametrize("read", [int, bool, torch.nonzero])
 def test_a_capture_refuses_a_step_that_reads_a_value(read):
     with pytest.raises(DeviceError, match="waits for the GPU"):
-        Tapes(torch.device("cpu")).borrow(read, torch.ones(1))
+        Tapes(torch.device("cpu")).borrow(lambda state: (read(state), state)[1], torch.ones(1))
 
 
 def test_hotwords_sway_only_those_who_listen_whether_alone_or_captured(batch, monkeypatch):
@@ -304,8 +314,9 @@ def listening(batch, spellings):
 def test_hotwords_that_are_only_begun_do_not_fill_the_beam(batch):
     state = listening(batch, [[2, 5], [3, 5], [4, 5]])
     gains = torch.tensor([-9, -1, -1.1, -1.2, -1.3, -9]).repeat(2, 1)
-    assert _choose_with_bonus(state, state.bias, gains)[1].tolist() == [2, 1]
-    assert state.bonuses.tolist() == [BONUS, 0]
+    choice = choose(state, gains)
+    assert choice.tokens.tolist() == [2, 1]
+    assert choice.bonuses.tolist() == [BONUS, 0]
 
 
 def test_a_bonus_does_not_favour_the_beam_that_ended_early(batch):
@@ -314,5 +325,4 @@ def test_a_bonus_does_not_favour_the_beam_that_ended_early(batch):
     state.steps.copy_(torch.tensor([20, 10]))
     state.scores.copy_(torch.tensor([-4.0, -8.0]))
     state.ended[1] = True
-    parents, _, _ = _choose_with_bonus(state, state.bias, torch.full((2, VOCAB), -1.0))
-    assert parents[0] == 0
+    assert choose(state, torch.full((2, VOCAB), -1.0)).parents[0] == 0

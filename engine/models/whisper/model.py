@@ -3,16 +3,17 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from engine.audio import SAMPLE_RATE
 from engine.models.decoder import AttentionEdit, Decoder, DecoderConfig, Memory
 from engine.models.graphs import Graphs
-from engine.models.precision import Int8Logits, has_int8, use_fastest_format
+from engine.models.precision import use_fastest_format
 from engine.models.speech_model import Encoding, Prompt, SpeechModel
-from engine.models.whisper.encoder import EncoderConfig, WhisperEncoder
+from engine.models.whisper.encoder import EncoderConfig, EncoderLayer, WhisperEncoder
 from engine.models.whisper.features import log_mel
 from engine.text.tokenizer import Tokenizer
 
@@ -73,9 +74,10 @@ class Whisper(SpeechModel):
             self.graphs = Graphs(self.device)
         elif self.device.type == "cpu":
             self.padding_pool, self.pads_to_s = PADDING_POOL, self.pads_to_s / PADDING_POOL
-            if has_int8() and self.decoder.output is None:
-                self.decoder.output = Int8Logits(self.decoder.embedding)
-        use_fastest_format(self, self.encoder.layers, self.decoder.layers)
+            for layer in self.encoder.layers:
+                cast(EncoderLayer, layer).self_attention.join_projections()
+        use_fastest_format(self, self.encoder.layers, int8_pays=True)
+        self.prunes_beams = self.rounds_coarsely
 
     def prompt(self, language: str | None = None, context: Sequence[int] = ()) -> Prompt:
         special, language = self.special, language or self.own_language or self.languages[0]
@@ -87,8 +89,8 @@ class Whisper(SpeechModel):
         """Whisper names the language straight after its start token."""
         start = torch.full((len(memory) * num_queries, 1), self.special.start, device=self.device)
         states = self.decoder(start, memory, edit=edit).view(len(memory), num_queries, -1)
-        output = self.decoder.output if isinstance(self.decoder.output, nn.Linear) else self.decoder.embedding
-        return states.float() @ output.weight[list(self.special.languages.values())].float().T
+        weight = cast(Tensor, (self.decoder.output or self.decoder.embedding).weight)
+        return states.float() @ weight[list(self.special.languages.values())].float().T
 
     def token_limit(self, num_frames: int) -> int:
         return (self.decoder.config.learned_positions or 0) - len(self.prompt().tokens)
