@@ -19,7 +19,7 @@ from engine.models.speech_model import Encoding, Prompt, SpeechModel
 from engine.options import Options, to_frames
 from engine.pipeline.batching import encode_windows, forget_encoding, windows_per_batch
 from engine.pipeline.languages import detects_language, map_languages
-from engine.pipeline.prompts import Prompter
+from engine.pipeline.prompts import Prompter, is_quiet
 from engine.pipeline.recording import SHORTEST_S, Window, recall
 from engine.pipeline.segments import audited_segment, continued, plain_segment
 from engine.search.aligned import AlignedText
@@ -32,6 +32,8 @@ from engine.search.joint import joint_search
 from engine.search.rescore import rescore_search
 from engine.search.transducer import transducer_search
 from engine.transcript import Segment
+
+NUM_OPENINGS = 8  # first tokens, among which a lone word may have other spellings
 
 T = TypeVar("T")
 
@@ -111,6 +113,11 @@ class Decoding:
             log_probs = ctc_log_probs(self.model, encoding)[0].cpu()
             best = collapse(log_probs.argmax(-1).tolist())
             return CtcEvidence(speech, log_probs, best.tokens, best.frames)
+        if is_quiet(each.window):
+            openings = recall(
+                [each.window], [each.prompt], lambda _: [self.prepare([each]).openings(NUM_OPENINGS)]
+            )
+            speech = replace(speech, openings=openings[0])
         if not language or not self._may_switch(each):
             return VoiceEvidence(speech)
         foreign_s = map_languages(self.model, [each.window], self.on_step)[0].foreign_s(language)

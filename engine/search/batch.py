@@ -1,5 +1,6 @@
 """Utterances made ready for the attention decoder."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -10,6 +11,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from engine.models.decoder import Decoder, Memory
+from engine.models.ranking import top_k
 from engine.models.speech_model import Encoding, Prompt, SpeechModel
 from engine.search.aligned import AlignedText
 from engine.search.history import NO_ANCHOR, History
@@ -74,6 +76,14 @@ class Batch:
         )
         edit = hook if cache is None else hook.edit
         return self.decoder(inputs, self.memory, cache=cache, edit=edit) if inputs.numel() else inputs, hook
+
+    def openings(self, count: int) -> dict[str, float]:
+        """The likeliest first pieces of text, and their probabilities, for a batch of one utterance."""
+        states = self.decoder(self.lengths.new_tensor([self.prompts[0].tokens]), self.memory)
+        barred = self.lengths.new_tensor([*self.model.barred_tokens, *self.model.barred_first_tokens])
+        logits = self.decoder.logits(states[0, -1:])[0].float().index_fill(0, barred, -math.inf)
+        chances, tokens = (each.tolist() for each in top_k(logits.softmax(-1), count))
+        return {self.model.tokenizer.pieces([each])[0]: p for each, p in zip(tokens, chances, strict=True)}
 
     def force(self, tokens: Sequence[int]) -> AlignedText:
         """A given text, as if the decoder had written it for a batch of one utterance."""

@@ -17,6 +17,7 @@ from engine.correction.guard.witness import (
     spoken_words,
 )
 from engine.search.aligned import MIN_ECHOES, RUNAWAY_STEPS, AlignedText, runs
+from engine.text.normalizers import normalize
 
 LEAST_ODDS = 2.0  # that a stray sound is a word. To lose one is worse than to write down a sneeze.
 DIFFUSE = 1 / 3  # of the sharpness of the window's other words, so it holds for a model of any size
@@ -31,7 +32,7 @@ def has_no_speech(text: AlignedText, speech: SpeechMap) -> bool:
     if not len(text.spoken):  # at most punctuation
         return voice.is_absent or bool(words)
     # Only the first word is evidence of the sound, since the rest may follow from it.
-    odds = voice.odds * math.exp(sum(words[0].log_probs))
+    odds = voice.odds * _probability(words[0], speech)
     return odds < LEAST_ODDS and not (text.ended and _is_phrase(words))
 
 
@@ -95,6 +96,19 @@ def find_loops(text: AlignedText, speech: SpeechMap) -> Asking[list[FrameFault]]
 def delete(text: AlignedText, fault: FrameFault) -> AlignedText:
     start, stop = fault.steps.start, fault.steps.stop
     return text.until(start) if stop == len(text.tokens) else text.spliced(start, stop)
+
+
+def _probability(first: SpokenWord, speech: SpeechMap) -> float:
+    """In any spelling: to doubt between "6", "six" and "Six" is not to doubt that a word was said."""
+    written = first.text.pieces[first.steps.start]
+    respelt = (
+        chance
+        for piece, chance in speech.openings.items()
+        if first.units
+        and piece != written
+        and tuple(normalize(piece, language=speech.language)) == first.units
+    )
+    return math.exp(sum(first.log_probs)) + sum(respelt)
 
 
 def _is_phrase(words: Sequence[SpokenWord]) -> bool:

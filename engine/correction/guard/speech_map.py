@@ -1,7 +1,8 @@
 """A window's frames measured in speech, so that a pause of any length counts for nothing."""
 
 import sys
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -25,6 +26,7 @@ class SpeechMap:
     nu: int
     language: str | None = None  # that the decoder was asked to write
     room: int = sys.maxsize  # the most tokens that it can write
+    openings: Mapping[str, float] = field(default_factory=dict)  # how likely it was to begin with each piece
 
     @property
     def token_frames(self) -> int:
