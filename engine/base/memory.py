@@ -4,7 +4,7 @@ import ctypes
 import os
 import platform
 
-KERNEL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "512", "LRU_CACHE_CAPACITY": "512"}
+KERNEL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "768", "LRU_CACHE_CAPACITY": "768"}
 LARGEST_REUSED_BYTES = 2**25  # the most that glibc allows
 KEPT_FREE_BYTES = 2**27
 
@@ -14,7 +14,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 def bound_kernel_caches() -> None:
     """PyTorch compiles CPU kernels of 0.6 MB for each shape, and would keep 1,024 of each kind.
 
-    These hold all that a Zipformer needs. A size is read only at first use.
+    These hold what a Zipformer needs for sentences. A size is read only at first use.
     """
     for variable, capacity in KERNEL_CACHES.items():
         os.environ.setdefault(variable, capacity)

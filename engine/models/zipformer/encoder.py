@@ -3,6 +3,7 @@
 import copy
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +19,7 @@ from engine.models.zipformer.dropping import Drop
 from engine.models.zipformer.layers import Bypass, Downsample
 
 _HIDDEN_SCORE = -10_000.0  # Finite, because a padded query of a causal model may have every key hidden.
+_kept_code = lru_cache(32)(position_code)  # Decoding meets few lengths.
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,8 @@ class Stack(nn.Module):
 
     def forward(self, x: Tensor, lengths: Tensor, shared: Pass) -> Tensor:
         num_frames = x.shape[1]
-        code = self.code_dropout(position_code(num_frames, self.config.pos_dim, x.device).to(x.dtype))
+        make_code = _kept_code if x.is_cpu and torch.is_inference_mode_enabled() else position_code
+        code = self.code_dropout(make_code(num_frames, self.config.pos_dim, x.device).to(x.dtype))
         extent = Extent(
             lengths,
             valid=valid_frames(lengths, num_frames)[..., None].to(x.dtype) if shared.padded else None,
