@@ -10,7 +10,7 @@ from contextlib import suppress
 from importlib.metadata import version
 from typing import NoReturn
 
-from app.commands import audit, evaluate, export, serve, table, trace, train, transcribe, tune
+from app.commands import audit, evaluate, export, label, serve, table, trace, train, transcribe, tune
 from engine.base.failures import explain
 
 COMMANDS = {
@@ -21,6 +21,7 @@ COMMANDS = {
     "evaluate": evaluate,
     "table": table,
     "tune": tune,
+    "label": label,
     "train": train,
     "export": export,
 }

@@ -46,16 +46,27 @@ def is_character(unit: str) -> bool:
     return bool(_CHARACTER.fullmatch(unit))
 
 
-def _standard(text: str, language: str | None) -> list[str]:
-    """Fold case, punctuation and ways of writing the same speech, and drop no word that was said."""
-    text = unicodedata.normalize("NFKC", text).casefold()
-    text = _INVISIBLE.sub("", text).replace("’", "'")
-    language = language or "en"
-    text = with_signs_in_words(without_non_speech(text, language), language)
+def plain(text: str, language: str | None) -> str:
+    """In lower case, with signs and titles in words and no punctuation, as many corpora write speech."""
+    return _as_spoken(_folded(text), language or "en")
+
+
+def _folded(text: str) -> str:
+    return _INVISIBLE.sub("", unicodedata.normalize("NFKC", text).casefold()).replace("’", "'")
+
+
+def _as_spoken(text: str, language: str) -> str:
+    text = with_signs_in_words(text, language)
     if language == "en":
         for written, spoken in _ENGLISH_READINGS:
             text = written.sub(spoken, text)
-    text = " ".join(_PUNCTUATION.sub(" ", text).split())
+    return " ".join(_PUNCTUATION.sub(" ", text).split())
+
+
+def _standard(text: str, language: str | None) -> list[str]:
+    """Fold case, punctuation and ways of writing the same speech, and drop no word that was said."""
+    language = language or "en"
+    text = _as_spoken(without_non_speech(_folded(text), language), language)
     return [_usual_form(unit, language) for unit in split_words(as_digits(text, language))]
 
 
