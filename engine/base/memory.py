@@ -5,6 +5,7 @@ import os
 import platform
 
 KERNEL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "768", "LRU_CACHE_CAPACITY": "768"}
+TRAINING_KERNELS = "16384"  # enough for a forward and a backward pass at every rounded length
 LARGEST_REUSED_BYTES = 2**25  # the most that glibc allows
 KEPT_FREE_BYTES = 2**27
 
@@ -18,6 +19,13 @@ def bound_kernel_caches() -> None:
     """
     for variable, capacity in KERNEL_CACHES.items():
         os.environ.setdefault(variable, capacity)
+
+
+def widen_kernel_caches() -> None:
+    """For a process that keeps coming back to some dozens of shapes. It must come before any kernel runs."""
+    for variable, bound in KERNEL_CACHES.items():
+        if os.environ.get(variable, bound) == bound:  # A job inherits the bound of the server that starts it.
+            os.environ[variable] = TRAINING_KERNELS
 
 
 def reuse_free_memory() -> None:

@@ -8,6 +8,7 @@ import soxr
 from engine.audio import SAMPLE_RATE, Samples
 from engine.training.clips import ClipStore
 from engine.training.sampler import Example
+from engine.training.teacher import Frames, TeacherFrames, num_frames
 
 PEAK_DB = (-24.0, 0.0)
 CLIP_PEAK_DB = (-6.0, 0.0)  # of each joined clip, relative to its example
@@ -23,6 +24,7 @@ class Speech:
     waveforms: list[Samples]
     tokens: list[list[int]]
     texts: list[str]
+    targets: list[Frames] | None = None  # a teacher's frames, of the speech before it was varied
 
     @property
     def duration_s(self) -> float:
@@ -39,6 +41,7 @@ class Renderer:
     speech: ClipStore
     perturb: bool = False
     noise: ClipStore | None = None
+    teacher: TeacherFrames | None = None
 
     def render(self, examples: list[Example], rng: np.random.Generator) -> Speech:
         strings = [[self.speech.clips[index] for index in example.clips] for example in examples]
@@ -46,6 +49,7 @@ class Renderer:
             waveforms=[self._waveform(example, rng) for example in examples],
             tokens=[[token for clip in clips for token in clip.tokens] for clips in strings],
             texts=[" ".join(clip.text for clip in clips) for clips in strings],
+            targets=self.teacher and [_targets(self.teacher, example) for example in examples],
         )
 
     def _waveform(self, example: Example, rng: np.random.Generator) -> Samples:
@@ -71,6 +75,16 @@ class Renderer:
                 samples *= _gain(peak_db + rng.uniform(*CLIP_PEAK_DB)) / peak
             parts += [samples, _silence(pause_s)]
         return np.concatenate(parts)
+
+
+def _targets(teacher: TeacherFrames, example: Example) -> Frames:
+    pauses = [
+        np.zeros((num_frames(len(_silence(each))), teacher.width), np.float32) for each in example.pauses_s
+    ]
+    parts = pauses[:1]
+    for clip, pause in zip(example.clips, pauses[1:], strict=True):
+        parts += [teacher.read(clip), pause]
+    return np.concatenate(parts)
 
 
 def _silence(duration_s: float) -> Samples:

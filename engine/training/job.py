@@ -13,10 +13,12 @@ import torch
 from engine.models.loading import choose_device
 from engine.runs.jobs import Status, StoppedError
 from engine.runs.lifecycle import RunningJob, running
-from engine.training.data_check import prepare_data
+from engine.training.data_check import TrainingData, prepare_data
+from engine.training.learner import make_room_for_kernels
 from engine.training.options import TrainOptions
 from engine.training.run_folder import RunFolder
 from engine.training.same_data import data_digest, require_same_data
+from engine.training.teacher import load_teacher, record_teacher
 from engine.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -38,6 +40,8 @@ def train(
         suppress(StoppedError),
         running(folder, folder.claim(options), device, options.queue, should_stop) as job,
     ):
+        if not folder.is_finished():
+            make_room_for_kernels(options, device)
         job.first(lambda: _prepare(options, folder, job.check_stop))
         if not job.first(folder.is_finished):
             _train(options, folder, job, timer)
@@ -55,10 +59,14 @@ def _prepare(options: TrainOptions, folder: RunFolder, check_stop: Callable[[], 
         return
     shutil.rmtree(folder.resume_folder, ignore_errors=True)
     folder.resume_folder.mkdir()
+    teacher = load_teacher(options)
     digest = data_digest(options, check_stop)
     check = replace(prepare_data(options, folder.resume_folder, check_stop), digest=digest)
     folder.save_data_check(check)
     log.info("%s", check)
+    if teacher:
+        log.info("%s is listening to the training audio.", options.teacher)
+        record_teacher(teacher, TrainingData.open(folder.resume_folder).train, check_stop)
 
 
 def _train(options: TrainOptions, folder: RunFolder, job: RunningJob, timer: Callable[[], float]) -> None:

@@ -18,6 +18,7 @@ from engine.text.tokenizer import BLANK
 
 LABEL_SMOOTHING = 0.1
 IGNORED = -1
+POSITION_BLOCK = 16
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,11 @@ class Labels:
     lengths: Tensor  # (batch,)
 
     @classmethod
-    def pad(cls, rows: Sequence[Sequence[int]], device: torch.device) -> Self:
+    def pad(cls, rows: Sequence[Sequence[int]], device: torch.device, rounded: bool = False) -> Self:
         # The extra blank keeps a batch of empty transcripts from having no positions at all.
         tokens = pad_sequence([torch.tensor([*row, BLANK]) for row in rows], True, BLANK)
+        if rounded:
+            tokens = functional.pad(tokens, (0, -tokens.shape[1] % POSITION_BLOCK), value=BLANK)
         lengths = torch.tensor([len(row) for row in rows])
         return cls(tokens.to(device, non_blocking=True), lengths.to(device, non_blocking=True))
 

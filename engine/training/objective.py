@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from engine.models.filterbank_model import FilterbankModel
@@ -11,6 +12,7 @@ from engine.models.speech_model import Encoding
 from engine.training import losses, spec_augment
 from engine.training.examples import Speech
 from engine.training.guidance import guidance_loss
+from engine.training.imitation import Imitation
 from engine.training.losses import Labels
 from engine.training.options import Recipe
 from engine.training.schedule import Clock
@@ -42,18 +44,26 @@ def run_heads(model: FilterbankModel, encoding: Encoding, labels: Labels, ctc_we
     return HeadsPass(torch.stack(terms).mean(), log_probs, attention)
 
 
+def _wants_few_shapes() -> bool:
+    """In bfloat16 a CPU compiles a kernel for each shape, which would take a third of an update."""
+    return torch.is_autocast_enabled("cpu")
+
+
 class Objective(nn.Module):
     """The loss of a training batch. It is a module so that DistributedDataParallel can wrap all of it."""
 
-    def __init__(self, model: FilterbankModel, recipe: Recipe, cr_ctc: bool) -> None:
+    def __init__(
+        self, model: FilterbankModel, recipe: Recipe, cr_ctc: bool, teacher_width: int | None
+    ) -> None:
         super().__init__()
         self.model, self.recipe, self.cr_ctc = model, recipe, cr_ctc
+        self.imitation = Imitation(model.width, teacher_width) if teacher_width else None
         self.copies = 2 if cr_ctc else 1
         self.ctc_weight = 1.0 if model.decoder is None and model.transducer is None else recipe.ctc_weight
 
     def forward(self, speech: Speech, clock: Clock) -> Tensor:
         encoding = self.model.encode_features(*self._features(speech))
-        labels = Labels.pad(speech.tokens * self.copies, self.model.device)
+        labels = Labels.pad(speech.tokens * self.copies, self.model.device, _wants_few_shapes())
         heads = run_heads(self.model, encoding, labels, self.ctc_weight)
         loss, log_probs = heads.loss, heads.log_probs
         if self.cr_ctc and log_probs is not None:
@@ -63,6 +73,8 @@ class Objective(nn.Module):
             loss = loss + self.recipe.guidance * guidance_loss(
                 heads.attention, log_probs, encoding.lengths, labels
             )
+        if self.imitation and speech.targets:
+            loss = loss + self.recipe.imitation * self.imitation(encoding, speech.targets * self.copies)
         return loss / self.copies
 
     def _features(self, speech: Speech) -> tuple[Tensor, Tensor]:
@@ -71,8 +83,12 @@ class Objective(nn.Module):
         samples = pad_sequence([torch.from_numpy(waveform) for waveform in speech.waveforms], True)
         sizes = [len(waveform) for waveform in speech.waveforms]
         features, lengths = self.model.features(samples.to(device, non_blocking=True), sizes)
-        for row, length in zip(features, lengths.tolist(), strict=True):
-            row[:length] = spec_augment.warp_time(row[:length], strength)
+        if not self.imitation:  # A warp would move the frames from under their targets.
+            for row, length in zip(features, lengths.tolist(), strict=True):
+                row[:length] = spec_augment.warp_time(row[:length], strength)
         time_masking = spec_augment.CR_CTC_TIME_MASKING if self.cr_ctc else 1.0
         features = spec_augment.mask(features.repeat(self.copies, 1, 1), strength, time_masking)
+        if _wants_few_shapes():
+            length = features.shape[1]
+            features = functional.pad(features, (0, 0, 0, self.model.rounded_length(length) - length))
         return features, lengths.repeat(self.copies)

@@ -160,6 +160,23 @@ PRESETS = {
         attention_decoder_num_heads=4,
         attention_decoder_feedforward_dim=192,
     ),
+    # For sentences on a CPU. It has no stack at 50 Hz, where attention would take most of the time.
+    "mini": ZipformerConfig(
+        embed_channels=(8, 16, 32),
+        downsampling_factor=(2, 4, 8, 4, 2),
+        num_encoder_layers=(2, 2, 1, 1, 1),
+        encoder_dim=(128, 192, 192, 192, 144),
+        encoder_unmasked_dim=(128, 160, 160, 160, 128),
+        feedforward_dim=(256, 384, 256, 384, 288),
+        num_heads=(2, 4, 4, 4, 2),
+        cnn_module_kernel=(15,),
+        decoder_dim=128,
+        joiner_dim=128,
+        attention_decoder_dim=128,
+        attention_decoder_attention_dim=128,
+        attention_decoder_num_heads=4,
+        attention_decoder_feedforward_dim=256,
+    ),
     "small": ZipformerConfig(
         num_encoder_layers=(2, 2, 2, 2, 2, 2),
         encoder_dim=(192, 256, 256, 256, 256, 256),
