@@ -24,7 +24,7 @@ class Speech:
     waveforms: list[Samples]
     tokens: list[list[int]]
     texts: list[str]
-    targets: list[Frames] | None = None  # a teacher's frames, of the speech before it was varied
+    targets: list[Frames] | None = None  # a teacher's frames for each waveform
 
     @property
     def duration_s(self) -> float:
@@ -78,13 +78,17 @@ class Renderer:
 
 
 def _targets(teacher: TeacherFrames, example: Example) -> Frames:
+    """The teacher's frames, joined and played at the example's speed."""
     pauses = [
         np.zeros((num_frames(len(_silence(each))), teacher.width), np.float32) for each in example.pauses_s
     ]
     parts = pauses[:1]
     for clip, pause in zip(example.clips, pauses[1:], strict=True):
         parts += [teacher.read(clip), pause]
-    return np.concatenate(parts)
+    frames = np.concatenate(parts)
+    before, share = np.divmod(np.arange(0, len(frames), example.speed, np.float32), 1)
+    earlier, later = (frames.take(before.astype(int) + step, axis=0, mode="clip") for step in (0, 1))
+    return earlier + share[:, None] * (later - earlier)
 
 
 def _silence(duration_s: float) -> Samples:

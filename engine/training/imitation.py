@@ -23,13 +23,8 @@ class Imitation(nn.Module):
         predicted = self.projection(encoding.frames).float()
         wanted = torch.zeros(predicted.shape)
         for row, frames, length in zip(wanted, targets, encoding.lengths.tolist(), strict=True):
-            row[:length] = _stretched(torch.from_numpy(frames), length)
+            margin = (len(frames) - length) // 2  # The student's convolutions lose a frame at either end.
+            row[:length] = torch.from_numpy(frames[margin : margin + length])
         wanted = wanted.to(predicted.device, non_blocking=True)
         errors = functional.mse_loss(predicted, wanted, reduction="none").mean(-1)
         return (errors * (wanted[..., 0] != 0)).sum()
-
-
-def _stretched(frames: Tensor, length: int) -> Tensor:
-    """The student may have heard the example faster or slower than the teacher did."""
-    image = frames[None, :, None].permute(0, 3, 1, 2)  # Channels stay last in memory, which is fastest.
-    return functional.interpolate(image, (length, 1), mode="bilinear")[0, :, :, 0].T

@@ -33,12 +33,12 @@ class Recipe:
     ctc_weight: float = 0.1
     guidance: float = 0.0
     masking: float = 1.0
-    imitation: float = 4.0
+    imitation: float = 8.0
 
 
 RECIPES = {
     "tiny": Recipe(lr=0.04, batch_s=16.0, join_s=8.0, ctc_weight=0.3, guidance=0.5, masking=0.3),
-    "mini": Recipe(lr=0.04, batch_s=48.0, ctc_weight=0.5, guidance=0.3, masking=0.3),
+    "mini": Recipe(lr=0.03, batch_s=48.0, ctc_weight=0.5, guidance=0.3, masking=0.3),
     "small": Recipe(lr=0.04),
     "medium": Recipe(),
     "large": Recipe(),

@@ -55,15 +55,21 @@ def test_clips_of_any_length_keep_their_frames(tmp_path):
 
 def test_targets_follow_joined_clips_and_their_pauses(tmp_path):
     store, teacher = taught(tmp_path, np.full(6400, 0.5), np.full(3200, -0.5))
-    example = Example(clips=[1, 0], pauses_s=[0.2, 0.08, 0], speed=1.1, duration_s=0.8)
+    example = Example(clips=[1, 0], pauses_s=[0.2, 0.08, 0], speed=1.0, duration_s=0.88)
     (targets,) = Renderer(store, teacher=teacher).render([example], np.random.default_rng(0)).targets
     assert np.sign(targets[:, 0]).tolist() == [0] * 5 + [-1] * 5 + [0] * 2 + [1] * 10
+    (faster,) = (
+        Renderer(store, teacher=teacher)
+        .render([replace(example, speed=2.0)], np.random.default_rng(0))
+        .targets
+    )
+    assert faster.tolist() == targets[::2].tolist()
 
 
-def test_the_loss_stretches_targets_and_ignores_pauses_and_padding():
+def test_the_loss_centres_targets_and_ignores_pauses_and_padding():
     imitation = Imitation(1, 1)
     imitation.projection = torch.nn.Identity()
-    targets = np.array([0] * 4 + [1] * 4 + [3] * 4, np.float32)[:, None]
+    targets = np.array([7, 0, 0, 1, 1, 3, 3, 7], np.float32)[:, None]
     frames = torch.tensor([9.0, 9, 1, 1, 3, 5, 9, 9])[None, :, None]
     assert imitation(Encoding(frames, *torch.tensor([[6], [6]])), [targets]) == (5 - 3) ** 2
 
