@@ -49,7 +49,7 @@ class Renderer:
             waveforms=[self._waveform(example, rng) for example in examples],
             tokens=[[token for clip in clips for token in clip.tokens] for clips in strings],
             texts=[" ".join(clip.text for clip in clips) for clips in strings],
-            targets=self.teacher and [_targets(self.teacher, example) for example in examples],
+            targets=[_targets(self.teacher, example) for example in examples] if self.teacher else None,
         )
 
     def _waveform(self, example: Example, rng: np.random.Generator) -> Samples:
@@ -86,7 +86,7 @@ def _targets(teacher: TeacherFrames, example: Example) -> Frames:
     for clip, pause in zip(example.clips, pauses[1:], strict=True):
         parts += [teacher.read(clip), pause]
     frames = np.concatenate(parts)
-    before, share = np.divmod(np.arange(0, len(frames), example.speed, np.float32), 1)
+    before, share = np.divmod(np.arange(0, len(frames), example.speed, dtype=np.float32), 1)
     earlier, later = (frames.take(before.astype(int) + step, axis=0, mode="clip") for step in (0, 1))
     return earlier + share[:, None] * (later - earlier)
 

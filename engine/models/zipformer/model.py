@@ -46,7 +46,8 @@ class Zipformer(FilterbankModel):
     def rounded_length(self, length: int) -> int:
         """Building a length's 80 kernels takes a CPU as long as using them, so there it has few lengths."""
         frames = math.ceil((length - 7) / 2)  # as the first stack sees it
-        return 2 * (round_up(frames, per_octave=2) if self.device.type == "cpu" else round_up(frames)) + 7
+        is_brief = self.device.type == "cpu" and not self.training  # A run uses each length for hours.
+        return 2 * (round_up(frames, per_octave=2) if is_brief else round_up(frames)) + 7
 
 
 def num_encoder_frames(length: int) -> int:
