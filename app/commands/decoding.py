@@ -78,11 +78,12 @@ def load_recognizer(args: argparse.Namespace) -> "engine.Recognizer":
     with ThreadPoolExecutor(1) as pool:
         source = pool.submit(find_model, name)
         from engine.models.loading import load_model
+        from engine.recognizer import Recognizer
 
     gc.freeze()
     gc.enable()
     model = load_model(source.result(), args.device, args.exact, args.turbo)
-    return engine.Recognizer.around(name, model).with_rules(own_rules(args))
+    return Recognizer.around(name, model).with_rules(own_rules(args))
 
 
 def _saved(args: argparse.Namespace) -> SavedSettings:

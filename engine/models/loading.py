@@ -28,10 +28,12 @@ def load_model(
     target = choose_device(device)
     model = find_family(source).load(source)
     model.digest = _digest(model)
-    model.to(target, torch.float32).eval()
+    model.to(target).eval()
     if turbo or (target.type == "cpu" and not exact):
-        model.speed_up()
-    elif exact and target.type == "cuda":
+        model.speed_up()  # from the stored format, since a copy in float32 would be most of the peak
+    else:
+        model.float()
+    if exact and target.type == "cuda":
         torch.backends.cudnn.allow_tf32 = False  # By default, convolutions round their inputs to 10 bits.
     return model
 

@@ -63,9 +63,8 @@ class Int8Linear(nn.Module):
         rounded, steps = _rounded(weight, PEAK if _has_vnni() else PEAK // 2)
         self.packed = torch.ops.onednn.qlinear_prepack(rounded, None)
         self.scales, self.zero_points = steps.float(), torch.zeros_like(steps, dtype=torch.long)
-        self.offsets = (
-            -ZERO * rounded.sum(1, dtype=torch.int32) * self.scales
-        )  # The kernel's own way is slow.
+        sums = torch.cat([rows.sum(1, dtype=torch.int32) for rows in rounded.split(ROUNDED_ROWS)])
+        self.offsets = -ZERO * sums * self.scales  # The kernel's own way is slow.
         self.register_buffer("bias", _bias(weight, bias).float(), persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -127,6 +126,8 @@ def use_fastest_format(model: SpeechModel, encoder: nn.Module, int8_pays: bool =
         dtype = torch.bfloat16 if has_native_bfloat16() else torch.float32
         for part in model.children():
             _pack_decoder(part, dtype) if isinstance(part, Decoder) else part.to(dtype)
+    else:
+        model.float()
 
 
 def _pack_decoder(decoder: Decoder, frames_dtype: torch.dtype) -> None:

@@ -61,6 +61,19 @@ def test_an_unusual_fine_tune_gives_the_same_logits(miniature):
     assert ours.languages[:2] == ("en", "zh")
 
 
+@pytest.mark.parametrize("lacks", [(), ("has_native_bfloat16",), ("has_int8",)], ids=str)
+def test_half_precision_weights_speed_up_as_their_copy_in_float32_does(miniature, monkeypatch, lacks):
+    for name in lacks:
+        monkeypatch.setattr(f"engine.models.precision.{name}", lambda: False)
+    source, waveform = Source.open(str(miniature[1])), torch.randn(8000) / 10
+    direct, widened = load_model(source, "cpu", exact=False), load_model(source, "cpu")
+    widened.speed_up()
+    with torch.inference_mode():
+        assert direct.encode([waveform]).frames.equal(widened.encode([waveform]).frames)
+    weights = zip(direct.decoder.state_dict().values(), widened.decoder.state_dict().values(), strict=True)
+    assert all(ours.dtype == theirs.dtype and ours.equal(theirs) for ours, theirs in weights)
+
+
 @pytest.mark.parametrize("files", [("tokenizer.json",), ("merges.txt",), ()], ids=str)
 def test_text_is_encoded_with_whichever_tokenizer_files_there_are(miniature, files):
     tokenizer = load_model(Source.open(str(copy(miniature[1], *files))), "cpu").tokenizer

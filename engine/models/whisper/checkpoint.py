@@ -174,5 +174,6 @@ def _shards(source: Source) -> list[str]:
 
 def _weights(shard: Path) -> dict[str, Tensor]:
     if shard.suffix == ".safetensors":
-        return safetensors.torch.load_file(shard)
+        # Unlike a mapped file, each tensor that is read gives its memory back once it has been converted.
+        return safetensors.torch.load_file(shard, backend="pread")
     return torch.load(shard, map_location="cpu", weights_only=True)
