@@ -7,7 +7,7 @@ import os
 import torch
 import torch.nn.functional as F
 
-from engine.base.memory import bound_kernel_caches, reuse_free_memory
+from engine.base.memory import bound_kernel_caches, release_free_memory, reuse_free_memory
 from engine.errors import InputError
 from engine.models.families import find_family
 from engine.models.source import Source
@@ -31,6 +31,7 @@ def load_model(
     model.to(target).eval()
     if turbo or (target.type == "cpu" and not exact):
         model.speed_up()  # from the stored format, since a copy in float32 would be most of the peak
+        release_free_memory()
     else:
         model.float()
     if exact and target.type == "cuda":
