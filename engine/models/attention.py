@@ -54,7 +54,10 @@ class Attention(nn.Module):
             part.weight.new_zeros(len(part.weight)) if part.bias is None else part.bias for part in parts
         ]
         joined = nn.Linear(self.query.in_features, 3 * self.query.out_features, device="meta")
-        weights = {"weight": torch.cat([part.weight.detach() for part in parts]), "bias": torch.cat(biases)}
+        weights = {
+            "weight": torch.cat([part.weight.detach() for part in parts]),
+            "bias": torch.cat([each.detach() for each in biases]),
+        }
         joined.load_state_dict(weights, assign=True)
         self.joined = joined
         del self.query, self.key, self.value
