@@ -1,6 +1,7 @@
 """Number formats that make a model faster, at a small cost in precision."""
 
 from collections.abc import Callable, Container
+from functools import cache
 from typing import cast
 
 import torch
@@ -61,10 +62,10 @@ class Int8Linear(nn.Module):
         super().__init__()
         # Without VNNI, two products are added in 16 bits, which weights of a full 8 bits would overflow.
         rounded, steps = _rounded(weight, PEAK if _has_vnni() else PEAK // 2)
-        self.packed = torch.ops.onednn.qlinear_prepack(rounded, None)
         self.scales, self.zero_points = steps.float(), torch.zeros_like(steps, dtype=torch.long)
         sums = torch.cat([rows.sum(1, dtype=torch.int32) for rows in rounded.split(ROUNDED_ROWS)])
         self.offsets = -ZERO * sums * self.scales  # The kernel's own way is slow.
+        self.packed = self._packed(rounded)
         self.register_buffer("bias", _bias(weight, bias).float(), persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -72,11 +73,34 @@ class Int8Linear(nn.Module):
         peaks = x.abs().view(INTEGERS[x.dtype]).amax(-1, keepdim=True).view(x.dtype)
         steps = peaks / (PEAK - 1)  # One is spared for the step's own rounding.
         levels = (x / steps).round_().to(torch.int8).view(torch.uint8).bitwise_xor_(ZERO)
-        weights = self.packed, self.scales, self.zero_points, self.offsets
-        y = torch.ops.onednn.qlinear_pointwise.default(
-            levels, 1.0, 0, *weights, 1.0, 0, x.dtype, "none", [], ""
-        )
+        y = self._product(levels, x.dtype)
         return torch.addcmul(self.bias, y, steps, out=y)
+
+    def _packed(self, rounded: Tensor) -> Tensor:
+        return torch.ops.onednn.qlinear_prepack(rounded, None)
+
+    def _product(self, levels: Tensor, dtype: torch.dtype) -> Tensor:
+        weights = self.packed, self.scales, self.zero_points, self.offsets
+        return torch.ops.onednn.qlinear_pointwise.default(
+            levels, 1.0, 0, *weights, 1.0, 0, dtype, "none", [], ""
+        )
+
+
+class Int8Pointwise(Int8Linear):
+    """The same map as a convolution. With plain AVX2, oneDNN would lay out a linear layer at every call."""
+
+    GEOMETRY = [1, 1], [0, 0], [1, 1], 1  # stride, padding, dilation and groups
+
+    def _packed(self, rounded: Tensor) -> Tensor:
+        return torch.ops.onednn.qconv_prepack(rounded[..., None, None], self.scales, 1.0, 0, *self.GEOMETRY)
+
+    def _product(self, levels: Tensor, dtype: torch.dtype) -> Tensor:
+        pixels = levels.view(1, 1, -1, levels.shape[-1]).permute(0, 3, 1, 2)
+        weights = self.packed, self.scales, self.zero_points, self.offsets, *self.GEOMETRY
+        y = torch.ops.onednn.qconv2d_pointwise.default(
+            pixels, 1.0, 0, *weights, 1.0, 0, dtype, "none", [], ""
+        )
+        return y.permute(0, 2, 3, 1).reshape(*levels.shape[:-1], -1)
 
 
 class StepLinear(nn.Module):
@@ -102,7 +126,8 @@ class Int8Logits(nn.Module):
     def __init__(self, real: nn.Module) -> None:
         super().__init__()
         self.weight, bias = cast(Tensor, real.weight), getattr(real, "bias", None)
-        self.rough, self.bias = Int8Linear(self.weight, bias), _bias(self.weight, bias).float()
+        self.rough = (Int8Pointwise if _is_plain_avx2() else Int8Linear)(self.weight, bias)
+        self.bias = _bias(self.weight, bias).float()
 
     def forward(self, states: Tensor) -> Tensor:
         states = states.float()
@@ -133,9 +158,7 @@ def use_fastest_format(model: SpeechModel, encoder: nn.Module, int8_pays: bool =
 def _pack_decoder(decoder: Decoder, frames_dtype: torch.dtype) -> None:
     for layer in decoder.stack:
         layer.self_attention.join_projections()
-        _pack(
-            layer, StepLinear, spare=("key", "value")
-        )  # These read the frames, and folding reads their weights.
+        _pack(layer, StepLinear, spare=("key", "value"))  # They read many frames, or are folded.
     decoder.bfloat16()
     for layer in decoder.stack:
         layer.cross_attention.to(frames_dtype)
@@ -153,8 +176,19 @@ def _pack(
             setattr(module, name, kind(child.weight.detach(), child.bias))
 
 
+@cache
 def _has_vnni() -> bool:
-    return torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.cpu._is_vnni_supported()
+    """Whether oneDNN uses those instructions, of either width. Without them, the largest bytes overflow."""
+    weights = torch.ops.onednn.qlinear_prepack(torch.full((1, VECTOR), PEAK, dtype=torch.int8), None)
+    levels, unscaled = torch.full((1, VECTOR), 255, dtype=torch.uint8), (torch.ones(1), torch.zeros(1).long())
+    total = torch.ops.onednn.qlinear_pointwise(
+        levels, 1.0, 0, weights, *unscaled, None, 1.0, 0, torch.float32, "none", [], ""
+    )
+    return bool(total == VECTOR * PEAK * 255)
+
+
+def _is_plain_avx2() -> bool:
+    return torch.backends.cpu.get_cpu_capability() == "AVX2" and not _has_vnni()
 
 
 def _rounded(weight: Tensor, peak: int) -> tuple[Tensor, Tensor]:

@@ -41,9 +41,9 @@ def test_either_number_format_stays_close_to_exact_and_ignores_its_company(
 
 @torch.inference_mode()
 @pytest.mark.skipif(not precision.has_int8(), reason="needs an x86 CPU")
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+@pytest.mark.parametrize("kind", [precision.Int8Linear, precision.Int8Pointwise, precision.StepLinear])
 @pytest.mark.parametrize("width", [72, 512])
-def test_8_bit_layers_are_close_and_give_each_row_the_same_among_any_others(dtype, width):
+def test_8_bit_layers_are_close_and_give_each_row_the_same_among_any_others(kind, width):
     torch.manual_seed(0)
     weight, bias, x = torch.randn(50, width), torch.randn(50), torch.randn(37, width)
     weight[0], x[0], x[1], x[2] = (
@@ -52,10 +52,7 @@ def test_8_bit_layers_are_close_and_give_each_row_the_same_among_any_others(dtyp
         0,
         1000 * x[2],
     )  # the largest sum, silence, and a row to drown the rest
-    if dtype == torch.float32:
-        layer = precision.Int8Linear(weight, bias)
-    else:
-        layer = precision.StepLinear(weight, bias)
+    layer, dtype = kind(weight, bias), torch.bfloat16 if kind is precision.StepLinear else torch.float32
     expected, together = x @ weight.T + bias, layer(x.to(dtype))
     assert ((together - expected).norm(dim=1) < 0.03 * expected.norm(dim=1)).all()
     for size in (1, 2, 3, 5, 16):
