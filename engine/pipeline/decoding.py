@@ -25,10 +25,10 @@ from engine.pipeline.segments import audited_segment, continued, plain_segment
 from engine.search.aligned import AlignedText
 from engine.search.attention import Search, run_searches
 from engine.search.batch import Batch
-from engine.search.ctc import collapse, ctc_log_probs, ctc_search
+from engine.search.ctc import align, collapse, ctc_log_probs, ctc_search
 from engine.search.hotwords import LEAST_BEAM
 from engine.search.hypothesis import Hypothesis
-from engine.search.joint import joint_search
+from engine.search.joint import joint_search, joint_texts
 from engine.search.rescore import rescore_search
 from engine.search.transducer import transducer_search
 from engine.transcript import Segment
@@ -110,9 +110,7 @@ class Decoding:
         room = self.model.room(int(encoding.lengths), each.prompt)
         speech = SpeechMap(each.window.voice, int(encoding.lengths), frame_s, delta, nu, language, room)
         if self.model.ctc is not None:
-            log_probs = ctc_log_probs(self.model, encoding)[0].cpu()
-            best = collapse(log_probs.argmax(-1).tolist())
-            return CtcEvidence(speech, log_probs, best.tokens, best.frames)
+            return self._ctc_evidence(each, encoding, speech)
         if is_quiet(each.window):
             openings = recall(
                 [each.window], [each.prompt], lambda _: [self.prepare([each]).openings(NUM_OPENINGS)]
@@ -141,6 +139,23 @@ class Decoding:
 
     def _encoding(self, batch: Sequence[Prompted]) -> Encoding:
         return Encoding.stack(encode_windows(self.model, [each.window for each in batch], self.on_step))
+
+    def _ctc_evidence(self, each: Prompted, encoding: Encoding, speech: SpeechMap) -> CtcEvidence:
+        log_probs = ctc_log_probs(self.model, encoding)[0].cpu()
+        best = collapse(log_probs.argmax(-1).tolist())
+        if self.first_pass([each])[0].written == list(best.tokens):
+            return CtcEvidence(speech, log_probs, best.tokens, best.frames)
+        hotwords, key = (
+            self.prompter.hotwords([each.prompt]),
+            ("joint", self.options.uncorrected, each.prompt),
+        )
+        (joint,) = recall(
+            [each.window],
+            [key],
+            lambda _: joint_texts(self.model, encoding, self.beam, hotwords, self.on_step),
+        )
+        heard = align(log_probs, joint.written)
+        return CtcEvidence(speech, log_probs, heard.tokens, heard.frames, joint)
 
     def _groups(self, items: Sequence[T]) -> list[Sequence[T]]:
         """Coarse rounding would let windows sway each other, so then each has tensors of its own."""

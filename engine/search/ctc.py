@@ -2,12 +2,14 @@
 
 import heapq
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
+from torchaudio.functional import forced_align
 
 from engine.models.speech_model import Encoding, SpeechModel
 from engine.search.hotwords import ROOT, Hotwords, Trie, utterance_tries
@@ -41,6 +43,14 @@ def ctc_search(
         prefix_beam_search(frames[:length], beam, trie)[0][0]
         for frames, length, trie in zip(log_probs, lengths, utterance_tries(hotwords), strict=False)
     ]
+
+
+def align(log_probs: Tensor, tokens: Sequence[int]) -> Hypothesis:
+    """The tokens on their likeliest path through log-probabilities (frame, token), in which they must fit."""
+    if not tokens:
+        return Hypothesis((), ())
+    (path,), _ = forced_align(log_probs[None], torch.tensor([tokens], device=log_probs.device), blank=BLANK)
+    return collapse(path.tolist())
 
 
 def collapse(path: list[int]) -> Hypothesis:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from engine.models.speech_model import Encoding, SpeechModel
+from engine.search.aligned import AlignedText
 from engine.search.attention import attention_search
 from engine.search.batch import Batch
 from engine.search.ctc import ctc_log_probs
@@ -18,7 +19,13 @@ def joint_search(
     hotwords: Hotwords | None = None,
     on_step: Callable[[], None] = lambda: None,
 ) -> list[Hypothesis]:
+    return list(map(Hypothesis.from_aligned, joint_texts(model, encoding, beam, hotwords, on_step)))
+
+
+def joint_texts(
+    model: SpeechModel, encoding: Encoding, beam: int, hotwords: Hotwords | None, on_step: Callable[[], None]
+) -> list[AlignedText]:
     scorer = CtcPrefixScorer(ctc_log_probs(model, encoding), encoding.lengths, beam, model.end_token)
     batch = Batch.prepare(model, encoding, hotwords=hotwords)
     histories = attention_search(batch, beam, fusion=scorer, on_step=on_step)
-    return [Hypothesis.from_aligned(batch.align(history)) for history in histories]
+    return list(map(batch.align, histories))

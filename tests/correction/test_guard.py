@@ -296,6 +296,26 @@ def test_an_inserted_word_is_a_loop_only_if_it_copies(inserted, kind):
     ]
 
 
+def jointly(pairs, head):
+    """The evidence where the two heads read `pairs` together, and CTC alone reads `head`."""
+    tokens, frames = tuple(token(word) for word, _ in pairs), [frame for _, frame in pairs]
+    return replace(spikes(head, speech((0, 4))), tokens=tokens, spikes=frames, joint=decode(pairs))
+
+
+@pytest.mark.parametrize(
+    ("written", "faults"),
+    [("abcdefgh", []), ("abcdwfgh", []), ("abdefgh", []), ("abfgh", [("skip", True)])],
+)
+def test_where_ctc_misspells_the_joint_reading_settles_the_text_with_no_steering(written, faults):
+    evidence = jointly(said("abcdefgh"), head=said("abcdefgx"))
+    assert run(decode(said(written)), evidence, steered=[]) == (list("abcdefgh"), faults)
+    assert run(decode(said(written)), evidence)[0] == list(written)
+
+
+def test_a_deaf_head_settles_nothing():
+    assert run(decode(BEFORE), jointly([], head=[]), steered=[]) == (words(BEFORE), [])
+
+
 def test_with_a_ctc_head_a_word_is_timed_by_its_spike():
     text = decode([("a", 10), ("b", 20), ("d", 25), ("c", 30)])
     assert spikes([("a", 12), ("b", 400), ("c", 450)]).path(text)[:4] == [12, 400, 400, 450]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import groupby, pairwise
+from itertools import accumulate, groupby, pairwise
 
 import numpy as np
 import torch
@@ -18,8 +18,12 @@ from engine.correction.guard.false_text import delete, echoed_runs
 from engine.correction.guard.faults import FaultKind
 from engine.correction.guard.speech_map import SpeechMap
 from engine.correction.guard.steering import SteeringPlan
+from engine.correction.guard.witness import LEAST_WORDS
 from engine.search.aligned import AlignedText
+from engine.search.ctc import collapse
 from engine.search.history import Start
+from engine.text.tokenizer import Tokenizer
+from engine.text.words import group_words
 
 MIN_OBJECTION = 2.0  # in nats: how much less likely CTC must find the decoder's version of a passage
 PUSH = 80.0  # A small decoder's attention is far sharper than Whisper's, and so harder to turn.
@@ -31,8 +35,9 @@ UNSURE_LOG_PROB = -0.1  # per spike
 class CtcEvidence:
     speech: SpeechMap
     log_probs: Tensor  # (frame, token), on the CPU
-    tokens: Sequence[int]  # of the best path
+    tokens: Sequence[int]  # of the joint reading, or else of the best path
     spikes: Sequence[int]  # the frame of each
+    joint: AlignedText | None = None  # what both heads read together, if they differ apart
 
     @cached_property
     def plan(self) -> SteeringPlan:
@@ -65,20 +70,20 @@ class CtcEvidence:
         if self._is_silent():
             return [FrameFault("no_speech", 0, len(self.log_probs), range(len(text.tokens)))]
         faults = []
-        for steps, heard in _disagreements(text.written, self.tokens):
+        for steps, heard in self._disagreements(text):
             if self._is_deaf(heard):
                 loops = echoed_runs(text, self.speech.delta)
                 faults += [loop for loop in loops if steps.start <= loop.steps.start < steps.stop]
-            elif self._objection(text.written[steps], heard) > MIN_OBJECTION:
-                faults += (
-                    [] if self._is_respelling(text, steps, heard) else [self._finding(text, steps, heard)]
-                )
+            elif self._is_fault(text, steps, heard):
+                faults.append(self._finding(text, steps, heard))
         return faults
 
     def repair(self, text: AlignedText, fault: FrameFault) -> Asking[AlignedText | None]:
         """The head judges each try. A decoder that slips once soon slips again, so most steer to the end."""
         if self._is_silent() or not self.tokens:
             return delete(text, fault)
+        if self._misspells:  # To steer from spike to spike would drag the decoder to the head's spelling.
+            return None
         step, best, to_end = fault.steps.start, text, len(self.log_probs) + 1
         if fault.is_false_text:
             best = min(text, delete(text, fault), key=self._cost)
@@ -95,6 +100,38 @@ class CtcEvidence:
             if self._cost(steered) < self._cost(best) - MIN_OBJECTION / 4:
                 return steered
         return None if best is text else best
+
+    def settle(self, text: AlignedText) -> AlignedText:
+        """Either head may be the one that mishears a word, so the last say is theirs together."""
+        if self.joint is None or self._is_silent():
+            return text
+        differences = [heard for _, heard in self._disagreements(text)]
+        return self.joint if differences and not any(map(self._is_deaf, differences)) else text
+
+    @cached_property
+    def _misspells(self) -> bool:
+        """Whether the decoder has overruled the head somewhere, as it does in most sentences."""
+        return self.joint is not None and self.tokens != collapse(self.log_probs.argmax(-1).tolist()).tokens
+
+    def _disagreements(self, text: AlignedText) -> Iterator[tuple[slice, slice]]:
+        """Each stretch of whole words that differs, as a slice of the steps and one of the spikes."""
+        written, heard = (_words(text.tokenizer, tokens) for tokens in (text.written, self.tokens))
+        steps, spikes = ([0, *accumulate(map(len, words))] for words in (written, heard))
+        for equal, group in groupby(Levenshtein.opcodes(written, heard), lambda edit: edit.tag == "equal"):
+            if not equal:
+                edits = list(group)
+                yield (
+                    slice(steps[edits[0].src_start], steps[edits[-1].src_end]),
+                    slice(spikes[edits[0].dest_start], spikes[edits[-1].dest_end]),
+                )
+
+    def _is_fault(self, text: AlignedText, steps: slice, heard: slice) -> bool:
+        """Where both heads mishear, only the number of words can show that the decoder lost its place."""
+        sizes = [len(_words(text.tokenizer, each)) for each in (text.written[steps], self.tokens[heard])]
+        if self._misspells and max(sizes) - min(sizes) < LEAST_WORDS:
+            return False
+        is_unlikely = self._objection(text.written[steps], heard) > MIN_OBJECTION
+        return is_unlikely and not self._is_respelling(text, steps, heard)
 
     def _cost(self, text: AlignedText) -> float:
         return self._surprise(text.written) - DECODER_WEIGHT * text.log_prob
@@ -161,9 +198,7 @@ class CtcEvidence:
         return unsure and self.speech.voice.is_absent
 
 
-def _disagreements(written: Sequence[int], heard: Sequence[int]) -> Iterator[tuple[slice, slice]]:
-    """Each stretch in which two sequences differ, as a slice of either."""
-    for equal, group in groupby(Levenshtein.opcodes(written, heard), lambda edit: edit.tag == "equal"):
-        if not equal:
-            edits = list(group)
-            yield slice(edits[0].src_start, edits[-1].src_end), slice(edits[0].dest_start, edits[-1].dest_end)
+def _words(tokenizer: Tokenizer, tokens: Sequence[int]) -> list[tuple[int, ...]]:
+    """Every token is in one of them."""
+    starts = [word.start for word in group_words(tokenizer.pieces(tokens))[1:]]
+    return [tuple(tokens[start:end]) for start, end in pairwise([0, *starts, len(tokens)]) if end > start]

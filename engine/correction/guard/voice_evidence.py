@@ -37,6 +37,9 @@ class VoiceEvidence:
         others = [*loops, *(yield from find_gaps(text, speech)), *find_inventions(text, speech)]
         return faults + [each for each in others if not any(map(each.overlaps, faults))]
 
+    def settle(self, text: AlignedText) -> AlignedText:
+        return text
+
     def repair(self, text: AlignedText, fault: FrameFault) -> Asking[AlignedText | None]:
         if fault.language:
             return (yield from write_switch(text, fault, self.speech))
