@@ -8,8 +8,9 @@ from torch import Tensor
 
 from engine.models.ranking import top_k
 from engine.search.hotwords import ROOT, Bias
-from engine.search.pruning import Pruning
 from engine.search.state import DecodeState
+
+MARGIN = 1.5  # in nats. A beam that is further behind the best seldom catches up.
 
 
 class Choice(NamedTuple):
@@ -19,7 +20,6 @@ class Choice(NamedTuple):
     tokens: Tensor
     scores: Tensor
     bonuses: Tensor
-    pruning: Pruning | None = None
 
 
 def choose(state: DecodeState, gains: Tensor) -> Choice:
@@ -28,15 +28,19 @@ def choose(state: DecodeState, gains: Tensor) -> Choice:
         return _choose_with_bonus(state, state.bias, gains)
     gains, tokens = top_k(gains, state.beam)
     scores, means = _extend(state, gains)
-    if state.pruning:
-        kept, pruning = state.pruning.choose(state.beam, tokens, scores, means, state.ended)
-        places = tokens.new_tensor(kept)
-    else:
-        places, pruning = (
-            _among_all(means.view(len(state.lengths), -1).topk(state.beam).indices, tokens),
-            None,
-        )
-    return Choice(*_take(places, tokens, scores), scores.new_zeros(places.shape), pruning)
+    best, places = means.view(len(state.lengths), -1).topk(state.beam)
+    places = _promising(state, best[0], places[0]) if state.prunes else _among_all(places, tokens)
+    return Choice(*_take(places, tokens, scores), scores.new_zeros(places.shape))
+
+
+def _promising(state: DecodeState, means: Tensor, places: Tensor) -> Tensor:
+    """Those of a lone utterance's ranked continuations that are within the margin of its best.
+
+    Beams that have come to write alike are not merged: that loses the one that would leave a repeat.
+    """
+    best, *others = means.tolist()
+    least = best - MARGIN / (max(state.steps.tolist()) + 1)
+    return places[: 1 + sum(mean >= least for mean in others)]
 
 
 def _choose_with_bonus(state: DecodeState, bias: Bias, gains: Tensor) -> Choice:

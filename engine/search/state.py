@@ -15,7 +15,6 @@ from engine.search.batch import Batch
 from engine.search.coverage import Coverage
 from engine.search.history import NO_ANCHOR, History, Start
 from engine.search.hotwords import ROOT, Bias
-from engine.search.pruning import Pruning
 from engine.search.rule import Rule
 
 _BY_UTTERANCE = ("lengths", "offsets", "limits", "penalties")
@@ -54,7 +53,7 @@ class DecodeState:
     bonuses: Tensor  # (row,) paid for hotwords, and kept apart from the scores
     scores: Tensor  # (row,) summed over the steps
     ended: Tensor  # (row,)
-    pruning: Pruning | None
+    prunes: bool  # whether the rows, of a lone utterance, are only the beams that may yet win
     coverage: Coverage | None = None
 
     @classmethod
@@ -114,11 +113,9 @@ class DecodeState:
             scores=history.log_probs.sum(-1),
             ended=torch.zeros(len(batch), dtype=torch.bool, device=device),
             # A hotword's bonus may be taken back, so the beams that it left behind must stay.
-            pruning=Pruning(len(starts[0].kept))
-            if model.prunes_beams and len(batch) == 1 and not batch.hotwords
-            else None,
+            prunes=model.prunes_beams and len(batch) == 1 and not batch.hotwords,
         )
-        return single if single.pruning else single._branched()
+        return single if single.prunes else single._branched()
 
     @property
     def room(self) -> int:

@@ -47,7 +47,7 @@ def _advanced(
     if coverage:
         place_s = coverage.place_s(focus)
         gains = coverage.charge(gains, place_s)
-    parents, tokens, scores, bonuses, pruning = choose(state, gains)
+    parents, tokens, scores, bonuses = choose(state, gains)
     if fusion:
         fusion.advance(parents, tokens)
 
@@ -60,7 +60,6 @@ def _advanced(
         end_token,
         scores=scores,
         bonuses=bonuses,
-        pruning=pruning,
         anchors=rule.advance(hook, focus)[parents] if rule else anchors,
         nodes=bias.follow(nodes, tokens) if bias else nodes,
         coverage=coverage and coverage.advanced(parents, tokens, place_s),

@@ -17,7 +17,7 @@ from engine.models.graphs import Graphs
 from engine.models.speech_model import Encoding, Prompt, SpeechModel
 from engine.search.attention import Search, attention_search, run_searches
 from engine.search.batch import Batch
-from engine.search.choice import choose
+from engine.search.choice import MARGIN, choose
 from engine.search.coverage import COST, FREE_S, Coverage
 from engine.search.history import NO_ANCHOR, Start
 from engine.search.hotwords import BONUS, DEAF, ROOT, Hotwords
@@ -304,6 +304,15 @@ def test_hotwords_sway_only_those_who_listen_whether_alone_or_captured(batch, mo
     assert [search(biased.select([each]))[0] for each in range(3)] == swayed
     batch.model.graphs = Tapes(batch.model.device)
     assert search(biased) == swayed
+
+
+@pytest.mark.parametrize(("beam", "kept"), [(2, [3, 1]), (4, [3, 1, 2])])
+def test_a_lone_utterance_keeps_only_the_beams_near_its_best(batch, beam, kept):
+    batch.model.prunes_beams = True
+    state = DecodeState.begin(batch.select([0]), beam, None, None)
+    state.steps.fill_(9)
+    gains = -1 - MARGIN * torch.tensor([[1.1, 0.5, 0.9, 0, 2, 3]])
+    assert choose(state, gains).tokens.tolist() == kept
 
 
 def listening(batch, spellings):
