@@ -57,7 +57,8 @@ def program() -> NoReturn:
         if status is not None:
             with suppress(OSError):  # The usual exit then reports it.
                 for stream in filter(None, (sys.stdout, sys.stderr)):
-                    stream.flush()
+                    if not stream.closed:  # as it is once a full disk has been reported
+                        stream.flush()
                 os._exit(status)
 
     status = main()

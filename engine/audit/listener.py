@@ -106,7 +106,7 @@ class Listener:
             path = (
                 text.frames.tolist()
                 if self.model.ctc is None
-                else self._decoding.evidence(prompted).path(text)
+                else self._decoding.evidence(prompted, jointly=False).path(text)
             )
             segment = audited_segment(
                 self.model, prompted.window, prompted.prompt, AuditedText(text, path, [])

@@ -23,9 +23,8 @@ def bound_kernel_caches() -> None:
 
 def widen_kernel_caches() -> None:
     """For a process that keeps coming back to some dozens of shapes. It must come before any kernel runs."""
-    for variable, bound in KERNEL_CACHES.items():
-        if os.environ.get(variable, bound) == bound:  # A job inherits the bound of the server that starts it.
-            os.environ[variable] = TRAINING_KERNELS
+    for variable in KERNEL_CACHES:
+        os.environ.setdefault(variable, TRAINING_KERNELS)
 
 
 def reuse_free_memory() -> None:

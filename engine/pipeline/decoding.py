@@ -104,13 +104,14 @@ class Decoding:
         encoding = encoding.unpooled() if unpooled else encoding
         return Batch.prepare(self.model, encoding, prompts, self.prompter.hotwords(prompts))
 
-    def evidence(self, each: Prompted) -> Evidence:
+    def evidence(self, each: Prompted, jointly: bool = True) -> Evidence:
+        """Without `jointly`, a CTC head speaks for itself, which needs no decode."""
         encoding, language, frame_s = self._encoding([each]), each.prompt.language, self.model.frame_s
         delta, nu = (to_frames(ms, frame_s) for ms in (self.options.delta_ms, self.options.nu_ms))
         room = self.model.room(int(encoding.lengths), each.prompt)
         speech = SpeechMap(each.window.voice, int(encoding.lengths), frame_s, delta, nu, language, room)
         if self.model.ctc is not None:
-            return self._ctc_evidence(each, encoding, speech)
+            return self._ctc_evidence(each, encoding, speech, jointly)
         if is_quiet(each.window):
             openings = recall(
                 [each.window], [each.prompt], lambda _: [self.prepare([each]).openings(NUM_OPENINGS)]
@@ -140,10 +141,12 @@ class Decoding:
     def _encoding(self, batch: Sequence[Prompted]) -> Encoding:
         return Encoding.stack(encode_windows(self.model, [each.window for each in batch], self.on_step))
 
-    def _ctc_evidence(self, each: Prompted, encoding: Encoding, speech: SpeechMap) -> CtcEvidence:
+    def _ctc_evidence(
+        self, each: Prompted, encoding: Encoding, speech: SpeechMap, jointly: bool
+    ) -> CtcEvidence:
         log_probs = ctc_log_probs(self.model, encoding)[0].cpu()
         best = collapse(log_probs.argmax(-1).tolist())
-        if self.first_pass([each])[0].written == list(best.tokens):
+        if not jointly or self.first_pass([each])[0].written == list(best.tokens):
             return CtcEvidence(speech, log_probs, best.tokens, best.frames)
         hotwords, key = (
             self.prompter.hotwords([each.prompt]),

@@ -1,7 +1,7 @@
 """Text for audio that has none: what a model hears, where the guard finds nothing wrong with it."""
 
 import math
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -46,6 +46,19 @@ def label(
     options = recognizer.resolve(options)
     if (options.search, options.correction) != ("attention", "guard"):
         raise InputError("Labels are checked by the guard, so they need it and the attention search.")
+    by_language, known = defaultdict(list), recognizer.model.languages
+    for utterance in utterances:
+        if (language := utterance.language) and known and language not in known:
+            yield SetAside(utterance.origin, f"The model does not know its language, {language}.")
+        else:
+            by_language[language or options.language].append(utterance)
+    for language, rows in by_language.items():
+        yield from _label_all(recognizer, rows, replace(options, language=language), style)
+
+
+def _label_all(
+    recognizer: Recognizer, utterances: list[Utterance], options: Options, style: Style
+) -> Iterator[Label | SetAside]:
     waiting: deque[Utterance] = deque()
     unreadable: list[SetAside] = []
 
@@ -64,7 +77,8 @@ def label(
 
 
 def _label(whole: Utterance, segment: Segment, style: Style) -> Label:
-    text = segment.text if style == "written" else plain(segment.text, segment.language)
+    language = segment.language or whole.language
+    text = segment.text if style == "written" else plain(segment.text, language)
     text = text.upper() if style == "upper" else text
     doubt: Doubt | None = None
     if segment.faults:  # Repaired or not, the window was hard for the model.
@@ -75,5 +89,5 @@ def _label(whole: Utterance, segment: Segment, style: Style) -> Label:
         doubt = "a numeral"
     start_s, end_s = whole.start_s + segment.start_s, whole.start_s + segment.end_s
     channel = segment.channel or whole.channel
-    part = replace(whole, text=text, start_s=start_s, end_s=end_s, channel=channel, language=segment.language)
+    part = replace(whole, text=text, start_s=start_s, end_s=end_s, channel=channel, language=language)
     return Label(part, doubt)

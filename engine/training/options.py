@@ -46,6 +46,12 @@ RECIPES = {
 }
 
 
+def _distance(preset: Architecture, model: Architecture) -> tuple[bool, int]:
+    """First whether they begin at different frame rates, and then by width."""
+    first_rates = {getattr(each, "downsampling_factor", (1,))[0] for each in (preset, model)}
+    return len(first_rates) > 1, abs(preset.output_dim - model.output_dim)
+
+
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions(Settings):
     train: tuple[str, ...] = setting(
@@ -139,9 +145,9 @@ class TrainOptions(Settings):
         return PRESETS[self.encoder][self.preset]
 
     def recipe(self, model: Architecture) -> Recipe:
-        """The recipe of the preset nearest to the model in width, with whatever was set here in its place."""
+        """The recipe of the preset nearest to the model, with whatever was set here in its place."""
         presets = PRESETS["conformer" if isinstance(model, ConformerConfig) else "zipformer"]
-        recipe = RECIPES[min(presets, key=lambda name: abs(presets[name].output_dim - model.output_dim))]
+        recipe = RECIPES[min(presets, key=lambda name: _distance(presets[name], model))]
         lr = ADAM_LR if self.optimizer == "adam" else recipe.lr
         is_gentle = self.fine_tune and not self.new_tokens  # New output layers must learn from nothing.
         recipe = replace(recipe, lr=lr * FINE_TUNING_LR_SHARE if is_gentle else lr)

@@ -14,12 +14,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from engine.audio import SAMPLE_RATE
-from engine.models.finding import find_model
-from engine.models.loading import load_model
-from engine.models.names import full_name
 from engine.models.speech_model import SpeechModel
 from engine.training.clips import ClipStore
-from engine.training.options import TrainOptions
 
 Frames = NDArray[np.float32]  # (frame, channel)
 
@@ -64,12 +60,6 @@ class TeacherFrames:
         )
         means = self.means[np.arange(count) % PIECE_FRAMES]
         return (stored.reshape(count, -1) - means) / self.deviations
-
-
-def load_teacher(options: TrainOptions) -> SpeechModel | None:
-    if not options.teacher:
-        return None
-    return load_model(find_model(full_name(options.teacher)), options.device, exact=False)
 
 
 def record_teacher(teacher: SpeechModel, store: ClipStore, on_clip: Callable[[], None]) -> None:

@@ -312,6 +312,11 @@ def test_where_ctc_misspells_the_joint_reading_settles_the_text_with_no_steering
     assert run(decode(said(written)), evidence)[0] == list(written)
 
 
+def test_where_ctc_spells_right_a_fault_stands_if_steering_fails():
+    evidence, skipping = jointly(said("abcd"), head=said("abcd")), decode([("a", 10), ("d", 70)])
+    assert run(skipping, evidence, steered=[skipping] * 3) == (["a", "d"], [("skip", False)])
+
+
 def test_a_deaf_head_settles_nothing():
     assert run(decode(BEFORE), jointly([], head=[]), steered=[]) == (words(BEFORE), [])
 

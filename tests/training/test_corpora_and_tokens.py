@@ -90,3 +90,9 @@ def test_a_model_is_fine_tuned_on_words_that_it_could_not_spell(options):
     assert run.recipe(PRESETS["tiny"]).lr == options().recipe(PRESETS["tiny"]).lr
     assert not folder.data_check().train.set_aside
     assert {"▁LOW", "▁MIDDLE", "▁HIGH"} <= {*Recognizer.load(run.out, "cpu").model.tokenizer.symbols}
+
+
+def test_only_a_model_of_its_layout_is_fine_tuned_with_the_recipe_of_mini(options):
+    from_icefall = replace(PRESETS["small"], encoder_dim=(192,))
+    assert options(batch_s=None).recipe(from_icefall).batch_s == 600
+    assert options(batch_s=None).recipe(PRESETS["mini"]).batch_s == 48

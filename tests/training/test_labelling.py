@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -20,8 +21,11 @@ STRINGS = read_corpus(ROOT / "starter/valid.jsonl").utterances[:3]
 
 def heard_as(segment, style, **listed):
     recognizer = SimpleNamespace(
+        model=SimpleNamespace(languages=("en", "de")),
         resolve=lambda _: Options(search="attention"),
-        stream=lambda audios, _: (SimpleNamespace(segments=[segment]) for _ in audios),
+        stream=lambda audios, options: (
+            SimpleNamespace(segments=[replace(segment, language=options.language)]) for _ in audios
+        ),
     )
     (result,) = label(recognizer, [Utterance("row", STRINGS[0].audio, None, **listed)], Options(), style)
     return result
@@ -66,6 +70,11 @@ def test_styles(text, style, written, doubt):
 def test_a_window_with_a_fault_is_doubted_even_if_repaired():
     segment = Segment(0, 1, "One.", faults=(Fault("skip", 0, 1, repaired=True),))
     assert heard_as(segment, "written").doubt == "a fault"
+
+
+def test_a_row_is_heard_in_the_language_that_it_states():
+    assert heard_as(Segment(0, 1, "Eins.", "en"), "written", language="de").row("m")["language"] == "de"
+    assert "does not know its language" in heard_as(Segment(0, 1), "written", language="cy").reason
 
 
 def test_times_count_from_the_start_of_the_file():

@@ -82,8 +82,8 @@ class CtcEvidence:
         """The head judges each try. A decoder that slips once soon slips again, so most steer to the end."""
         if self._is_silent() or not self.tokens:
             return delete(text, fault)
-        if self._misspells:  # To steer from spike to spike would drag the decoder to the head's spelling.
-            return None
+        if self.settle(text, [fault]) is not text:
+            return None  # To steer from spike to spike would drag the decoder to the head's spelling.
         step, best, to_end = fault.steps.start, text, len(self.log_probs) + 1
         if fault.is_false_text:
             best = min(text, delete(text, fault), key=self._cost)
@@ -101,9 +101,9 @@ class CtcEvidence:
                 return steered
         return None if best is text else best
 
-    def settle(self, text: AlignedText) -> AlignedText:
-        """Either head may be the one that mishears a word, so the last say is theirs together."""
-        if self.joint is None or self._is_silent():
+    def settle(self, text: AlignedText, faults: Sequence[FrameFault]) -> AlignedText:
+        """Either head may mishear a word, so the spelling is theirs together. A failed steering stands."""
+        if self.joint is None or self._is_silent() or (faults and not self._misspells):
             return text
         differences = [heard for _, heard in self._disagreements(text)]
         return self.joint if differences and not any(map(self._is_deaf, differences)) else text

@@ -36,7 +36,7 @@ def guard(text: AlignedText, evidence: Evidence, max_repairs: int = MAX_REPAIRS)
             text, faults = mended, []
         else:
             text, faults = mended, (yield from evidence.audit(mended))
-    if max_repairs and (settled := evidence.settle(text)) is not text:
+    if max_repairs and (settled := evidence.settle(text, faults)) is not text:
         text, faults = settled, (yield from evidence.audit(settled))
     repaired = [replace(each, repaired=True) for each in original if not any(map(each.recurs, faults))]
     return AuditedText(text, evidence.path(text), sorted(repaired + faults, key=lambda fault: fault.start))

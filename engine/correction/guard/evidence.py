@@ -70,5 +70,5 @@ class Evidence(Protocol):
     def repair(self, text: AlignedText, fault: FrameFault) -> Asking[AlignedText | None]:
         """The text without the fault, or None if no such text can be confirmed."""
 
-    def settle(self, text: AlignedText) -> AlignedText:
-        """The text to keep once no repair is left to try."""
+    def settle(self, text: AlignedText, faults: Sequence[FrameFault]) -> AlignedText:
+        """The text to keep once no repair is left to try, given the faults that it still has."""

@@ -6,7 +6,7 @@ from typing import Literal
 FaultKind = Literal["skip", "early_stop", "loop", "no_speech"]
 
 _SENTENCES: dict[FaultKind, tuple[str, str, str]] = {
-    "skip": ("The decoder jumped over the speech {span}", "the guard steered it back", "words are missing"),
+    "skip": ("The decoder jumped over the speech {span}", "the guard brought it back", "words are missing"),
     "early_stop": (
         "The decoder stopped before the speech {span}",
         "the guard made it go on",

@@ -37,7 +37,7 @@ class VoiceEvidence:
         others = [*loops, *(yield from find_gaps(text, speech)), *find_inventions(text, speech)]
         return faults + [each for each in others if not any(map(each.overlaps, faults))]
 
-    def settle(self, text: AlignedText) -> AlignedText:
+    def settle(self, text: AlignedText, faults: Sequence[FrameFault]) -> AlignedText:
         return text
 
     def repair(self, text: AlignedText, fault: FrameFault) -> Asking[AlignedText | None]:
