@@ -10,7 +10,7 @@ from engine.models.ranking import top_k
 from engine.search.hotwords import ROOT, Bias
 from engine.search.state import DecodeState
 
-MARGIN = 1.5  # in nats. A beam that is further behind the best seldom catches up.
+MARGIN = 3.0  # in nats. A beam that is further behind the best seldom catches up.
 
 
 class Choice(NamedTuple):
