@@ -313,8 +313,8 @@ def test_where_ctc_misspells_the_joint_reading_settles_the_text_with_no_steering
 
 
 def test_where_ctc_spells_right_a_fault_stands_if_steering_fails():
-    evidence, skipping = jointly(said("abcd"), head=said("abcd")), decode([("a", 10), ("d", 70)])
-    assert run(skipping, evidence, steered=[skipping] * 3) == (["a", "d"], [("skip", False)])
+    evidence, skipping = jointly(said("abcd"), head=said("abcd")), [("a", 10), ("d", 70)]
+    assert run(decode(skipping), evidence, steered=skipping) == (["a", "d"], [("skip", False)])
 
 
 def test_a_deaf_head_settles_nothing():
