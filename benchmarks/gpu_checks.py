@@ -177,7 +177,7 @@ def check_evaluation(device: str, num_clips: int) -> Iterator[Row]:
 
 
 RECIPES: dict[str, dict[str, object]] = {
-    "zipformer": {"heads": "all", "cr_ctc": True, "decoder_layers": 2, "teacher": "zipformer-digits"},
+    "zipformer": {"heads": "all", "cr_ctc": True, "decoder_layers": 2},
     "conformer": {"encoder": "conformer", "optimizer": "adam", "decoder_layers": 2},
 }
 

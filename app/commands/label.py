@@ -34,11 +34,11 @@ def run(args: argparse.Namespace) -> int:
 
     from engine.training.labelling import label
 
-    num_kept, kept_s, doubts, failed = 0, 0.0, Counter[str](), bool(corpus.set_aside)
+    num_kept, kept_s, doubts, num_failed = 0, 0.0, Counter[str](), len(corpus.set_aside)
     for result in label(recognizer, untold, options, args.style):
         if isinstance(result, SetAside):
             print(result, file=sys.stderr)
-            failed = True
+            num_failed += 1
         elif result.doubt:
             doubts[result.doubt] += 1
         else:
@@ -47,5 +47,6 @@ def run(args: argparse.Namespace) -> int:
                 print(json.dumps(line, ensure_ascii=False))
             num_kept, kept_s = num_kept + 1, kept_s + line["duration"]
     left = "".join(f"; {number:,} left out for {doubt}" for doubt, number in doubts.most_common())
+    left += f"; {count(num_failed, 'recording')} set aside" * bool(num_failed)
     print(f"{count(num_kept, 'window')} labelled ({kept_s / 60:.1f} min){left}.", file=sys.stderr)
-    return int(failed)
+    return int(num_failed > 0)

@@ -19,7 +19,7 @@ from engine.models.zipformer.transducer import Transducer
 from engine.text.symbols import SymbolTable
 from engine.text.tokenizer import BLANK
 
-WIDE = 192
+_WIDE = 192
 _LONGEST_STEP = 256
 
 
@@ -74,7 +74,7 @@ class FilterbankModel(SpeechModel):
     @property
     def is_wide(self) -> bool:
         """On a CPU, a narrow model loses more by converting to a shorter number format than it gains."""
-        return self.width >= WIDE
+        return self.width >= _WIDE
 
     def speed_up(self) -> None:
         if self.device.type == "cuda":

@@ -15,13 +15,13 @@ from engine.models.zipformer.checkpoint import export_zipformer
 from engine.models.zipformer.model import Zipformer
 from engine.text.symbols import SOS_EOS, SymbolTable
 from engine.training.examples import Speech
-from engine.training.options import TrainOptions
+from engine.training.options import PRESETS, TrainOptions
 
 Trainable = Zipformer | Conformer
 
 
 def new_model(options: TrainOptions, tokenizer: SymbolTable) -> Trainable:
-    preset = replace(options.architecture, vocab_size=len(tokenizer))
+    preset = replace(PRESETS[options.encoder][options.preset], vocab_size=len(tokenizer))
     if isinstance(preset, ConformerConfig):
         layers = options.decoder_layers or preset.decoder_layers
         sos_eos_id = tokenizer.symbols.index(SOS_EOS)

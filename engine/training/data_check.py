@@ -21,7 +21,6 @@ from engine.training.options import TrainOptions
 from engine.training.pretrained import load_pretrained
 from engine.training.reports import CorpusCheck, DataCheck
 from engine.training.sampler import SPEEDS
-from engine.training.teacher import TeacherFrames
 from engine.training.vocabulary import learn_tokens
 
 MIN_CLIP_S = 0.1
@@ -39,7 +38,6 @@ class TrainingData:
     valid: ClipStore
     noise: ClipStore
     vocabulary: SymbolTable
-    teacher: TeacherFrames | None  # of the training clips
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -47,7 +45,7 @@ class TrainingData:
         sentencepiece = model.read_bytes() if model.exists() else None
         vocabulary = replace(SymbolTable.read(folder / "symbols.txt"), sentencepiece=sentencepiece)
         train, valid, noise = (ClipStore.open(folder / f"{name}.pcm") for name in ("train", "valid", "noise"))
-        return cls(train, valid, noise, vocabulary, TeacherFrames.open(train))
+        return cls(train, valid, noise, vocabulary)
 
 
 def check_data(options: TrainOptions) -> DataCheck:

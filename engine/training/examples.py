@@ -8,7 +8,6 @@ import soxr
 from engine.audio import SAMPLE_RATE, Samples
 from engine.training.clips import ClipStore
 from engine.training.sampler import Example
-from engine.training.teacher import Frames, TeacherFrames, num_frames
 
 PEAK_DB = (-24.0, 0.0)
 CLIP_PEAK_DB = (-6.0, 0.0)  # of each joined clip, relative to its example
@@ -24,7 +23,6 @@ class Speech:
     waveforms: list[Samples]
     tokens: list[list[int]]
     texts: list[str]
-    targets: list[Frames] | None = None  # a teacher's frames for each waveform
 
     @property
     def duration_s(self) -> float:
@@ -41,7 +39,6 @@ class Renderer:
     speech: ClipStore
     perturb: bool = False
     noise: ClipStore | None = None
-    teacher: TeacherFrames | None = None
 
     def render(self, examples: list[Example], rng: np.random.Generator) -> Speech:
         strings = [[self.speech.clips[index] for index in example.clips] for example in examples]
@@ -49,7 +46,6 @@ class Renderer:
             waveforms=[self._waveform(example, rng) for example in examples],
             tokens=[[token for clip in clips for token in clip.tokens] for clips in strings],
             texts=[" ".join(clip.text for clip in clips) for clips in strings],
-            targets=[_targets(self.teacher, example) for example in examples] if self.teacher else None,
         )
 
     def _waveform(self, example: Example, rng: np.random.Generator) -> Samples:
@@ -75,20 +71,6 @@ class Renderer:
                 samples *= _gain(peak_db + rng.uniform(*CLIP_PEAK_DB)) / peak
             parts += [samples, _silence(pause_s)]
         return np.concatenate(parts)
-
-
-def _targets(teacher: TeacherFrames, example: Example) -> Frames:
-    """The teacher's frames, joined and played at the example's speed."""
-    pauses = [
-        np.zeros((num_frames(len(_silence(each))), teacher.width), np.float32) for each in example.pauses_s
-    ]
-    parts = pauses[:1]
-    for clip, pause in zip(example.clips, pauses[1:], strict=True):
-        parts += [teacher.read(clip), pause]
-    frames = np.concatenate(parts)
-    before, share = np.divmod(np.arange(0, len(frames), example.speed, dtype=np.float32), 1)
-    earlier, later = (frames.take(before.astype(int) + step, axis=0, mode="clip") for step in (0, 1))
-    return earlier + share[:, None] * (later - earlier)
 
 
 def _silence(duration_s: float) -> Samples:

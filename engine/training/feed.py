@@ -35,7 +35,7 @@ class Feed:
     ) -> None:
         self.data, self.options, self.recipe, self.group = data, options, recipe, group
         noise = data.noise if data.noise.clips else None
-        self.renderer = Renderer(data.train, options.perturb, noise, data.teacher)
+        self.renderer = Renderer(data.train, options.perturb, noise)
 
     def epoch(self, epoch: int, batches_done: int) -> Iterator[TrainingStep]:
         """The rest of an epoch. If its batches do not divide among the processes, a few are used twice."""

@@ -10,21 +10,13 @@ from pathlib import Path
 
 import torch
 
-from engine.audio import SAMPLE_RATE
-from engine.base.settings import SettingError
-from engine.models.finding import find_model
-from engine.models.loading import choose_device, load_model
-from engine.models.names import full_name
-from engine.models.speech_model import SpeechModel
+from engine.models.loading import choose_device
 from engine.runs.jobs import Status, StoppedError
 from engine.runs.lifecycle import RunningJob, running
-from engine.training.data_check import TrainingData, prepare_data
-from engine.training.learner import make_room_for_kernels
+from engine.training.data_check import prepare_data
 from engine.training.options import TrainOptions
-from engine.training.pretrained import load_pretrained
 from engine.training.run_folder import RunFolder
 from engine.training.same_data import data_digest, require_same_data
-from engine.training.teacher import FRAME_SAMPLES, record_teacher
 from engine.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -46,8 +38,6 @@ def train(
         suppress(StoppedError),
         running(folder, folder.claim(options), device, options.queue, should_stop) as job,
     ):
-        if not folder.is_finished():
-            make_room_for_kernels(options, device)
         job.first(lambda: _prepare(options, folder, job.check_stop))
         if not job.first(folder.is_finished):
             _train(options, folder, job, timer)
@@ -65,24 +55,10 @@ def _prepare(options: TrainOptions, folder: RunFolder, check_stop: Callable[[], 
         return
     shutil.rmtree(folder.resume_folder, ignore_errors=True)
     folder.resume_folder.mkdir()
-    teacher = _load_teacher(options)
     digest = data_digest(options, check_stop)
     check = replace(prepare_data(options, folder.resume_folder, check_stop), digest=digest)
     folder.save_data_check(check)
     log.info("%s", check)
-    if teacher:
-        log.info("%s is listening to the training audio.", options.teacher)
-        record_teacher(teacher, TrainingData.open(folder.resume_folder).train, check_stop)
-
-
-def _load_teacher(options: TrainOptions) -> SpeechModel | None:
-    if not options.teacher:
-        return None
-    student = load_pretrained(options.fine_tune)[0] if options.fine_tune else None
-    if student and round(student.frame_s * SAMPLE_RATE) != FRAME_SAMPLES:
-        template = "{} needs a model with frames of 40 ms, and those of {} last {:g} ms."
-        raise SettingError(template, options.declared("teacher"), options.fine_tune, 1000 * student.frame_s)
-    return load_model(find_model(full_name(options.teacher)), options.device, exact=False)
 
 
 def _train(options: TrainOptions, folder: RunFolder, job: RunningJob, timer: Callable[[], float]) -> None:

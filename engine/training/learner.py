@@ -11,7 +11,6 @@ from torch.optim.swa_utils import AveragedModel, get_swa_multi_avg_fn
 from engine.base.failures import is_out_of_memory
 from engine.base.memory import widen_kernel_caches
 from engine.base.settings import SettingError
-from engine.models.filterbank_model import WIDE
 from engine.models.precision import has_native_bfloat16
 from engine.runs.distributed import ProcessGroup
 from engine.text.symbols import SymbolTable
@@ -29,29 +28,23 @@ TRAINED_SCHEDULE_COUNT = 100_000  # past the end of every schedule, where a mode
 
 
 class Learner:
-    def __init__(
-        self,
-        options: TrainOptions,
-        tokenizer: SymbolTable,
-        group: ProcessGroup,
-        teacher_width: int | None = None,
-    ) -> None:
+    def __init__(self, options: TrainOptions, tokenizer: SymbolTable, group: ProcessGroup) -> None:
         self.options, self.group = options, group
         self.model = _first_model(options, tokenizer).to(group.device)
+        if group.device.type == "cpu" and _bfloat16_pays(self.model):
+            widen_kernel_caches()
         self.recipe = options.recipe(self.model.config)
         self.average = AveragedModel(self.model, multi_avg_fn=get_swa_multi_avg_fn())
         if options.compile:
             compile_model(self.model)
         self.eden = Eden(self.recipe.lr)
-        objective = Objective(self.model, self.recipe, options.cr_ctc, teacher_width).to(group.device)
-        self.imitation = objective.imitation
-        self.parameters = [parameter for parameter in objective.parameters() if parameter.requires_grad]
+        self.parameters = [parameter for parameter in self.model.parameters() if parameter.requires_grad]
         self.optimizer = (
             torch.optim.Adam(self.parameters, betas=ADAM_BETAS, fused=True)
             if options.optimizer == "adam"
             else ScaledAdam(self.parameters, clipping_scale=CLIPPING_SCALE)
         )
-        self.objective = group.share_gradients(objective)
+        self.objective = group.share_gradients(Objective(self.model, self.recipe, options.cr_ctc))
 
     @property
     def best(self) -> Trainable:
@@ -96,7 +89,6 @@ class Learner:
         return {
             "model": self.model.state_dict(),
             "average": self.average.state_dict(),
-            "imitation": self.imitation and self.imitation.state_dict(),
             "optimizer": self.optimizer.state_dict(),
             "shapers": self.group.gather(self.model.shaper_state()),
         }
@@ -104,8 +96,6 @@ class Learner:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.model.load_state_dict(state["model"])
         self.average.load_state_dict(state["average"])
-        if self.imitation:
-            self.imitation.load_state_dict(state["imitation"])
         self.optimizer.load_state_dict(state["optimizer"])
         self.model.load_shaper_state(state["shapers"][self.group.rank % len(state["shapers"])])
 
@@ -118,9 +108,7 @@ class Learner:
         self.optimizer.zero_grad()
         device = self.group.device
         try:
-            with torch.autocast(
-                device.type, torch.bfloat16, enabled=_bfloat16_pays(device, self.model.width)
-            ):
+            with torch.autocast(device.type, torch.bfloat16, enabled=_bfloat16_pays(self.model)):
                 loss = self.objective(speech, clock)
             loss.backward()
         except (RuntimeError, MemoryError) as error:
@@ -132,17 +120,10 @@ class Learner:
         return loss.detach()
 
 
-def make_room_for_kernels(options: TrainOptions, device: torch.device) -> None:
-    """Before a teacher runs, which would fix the size of the caches."""
-    model = load_pretrained(options.fine_tune)[0].config if options.fine_tune else options.architecture
-    if device.type == "cpu" and _bfloat16_pays(device, model.output_dim):
-        widen_kernel_caches()
-
-
-def _bfloat16_pays(device: torch.device, width: int) -> bool:
-    if device.type == "cuda":
+def _bfloat16_pays(model: Trainable) -> bool:
+    if model.device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and width >= WIDE and has_native_bfloat16()
+    return model.device.type == "cpu" and model.is_wide and has_native_bfloat16()
 
 
 def _first_model(options: TrainOptions, tokenizer: SymbolTable) -> Trainable:

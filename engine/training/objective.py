@@ -12,7 +12,6 @@ from engine.models.speech_model import Encoding
 from engine.training import losses, spec_augment
 from engine.training.examples import Speech
 from engine.training.guidance import guidance_loss
-from engine.training.imitation import Imitation
 from engine.training.losses import Labels
 from engine.training.options import Recipe
 from engine.training.schedule import Clock
@@ -52,12 +51,9 @@ def _wants_few_shapes() -> bool:
 class Objective(nn.Module):
     """The loss of a training batch. It is a module so that DistributedDataParallel can wrap all of it."""
 
-    def __init__(
-        self, model: FilterbankModel, recipe: Recipe, cr_ctc: bool, teacher_width: int | None
-    ) -> None:
+    def __init__(self, model: FilterbankModel, recipe: Recipe, cr_ctc: bool) -> None:
         super().__init__()
         self.model, self.recipe, self.cr_ctc = model, recipe, cr_ctc
-        self.imitation = Imitation(model.width, teacher_width) if teacher_width else None
         self.copies = 2 if cr_ctc else 1
         self.ctc_weight = 1.0 if model.decoder is None and model.transducer is None else recipe.ctc_weight
 
@@ -73,8 +69,6 @@ class Objective(nn.Module):
             loss = loss + self.recipe.guidance * guidance_loss(
                 heads.attention, log_probs, encoding.lengths, labels
             )
-        if self.imitation and speech.targets:
-            loss = loss + self.recipe.imitation * self.imitation(encoding, speech.targets * self.copies)
         return loss / self.copies
 
     def _features(self, speech: Speech) -> tuple[Tensor, Tensor]:
@@ -83,9 +77,8 @@ class Objective(nn.Module):
         samples = pad_sequence([torch.from_numpy(waveform) for waveform in speech.waveforms], True)
         sizes = [len(waveform) for waveform in speech.waveforms]
         features, lengths = self.model.features(samples.to(device, non_blocking=True), sizes)
-        if not self.imitation:  # A warp would move the frames from under their targets.
-            for row, length in zip(features, lengths.tolist(), strict=True):
-                row[:length] = spec_augment.warp_time(row[:length], strength)
+        for row, length in zip(features, lengths.tolist(), strict=True):
+            row[:length] = spec_augment.warp_time(row[:length], strength)
         time_masking = spec_augment.CR_CTC_TIME_MASKING if self.cr_ctc else 1.0
         features = spec_augment.mask(features.repeat(self.copies, 1, 1), strength, time_masking)
         if _wants_few_shapes():

@@ -33,7 +33,6 @@ class Recipe:
     ctc_weight: float = 0.1
     guidance: float = 0.0
     masking: float = 1.0
-    imitation: float = 8.0
 
 
 RECIPES = {
@@ -91,8 +90,6 @@ class TrainOptions(Settings):
         None, "CTC's share of the loss", low=0.01, high=0.99, label="CTC's share"
     )
     guidance: float | None = setting(None, "how hard CTC shows the decoder where to look", low=0, high=10)
-    teacher: str | None = setting(None, "a model, such as base, whose encoder this one learns to imitate")
-    imitation: float | None = setting(None, "how hard it imitates the teacher", low=0.01, high=100)
     cr_ctc: bool = setting(
         False, "make CTC agree on two differently masked copies of each batch", label="CR-CTC"
     )
@@ -127,8 +124,6 @@ class TrainOptions(Settings):
             raise SettingError("{} must name a corpus.", self.declared("train"))
         if self.new_tokens and not self.fine_tune:
             raise SettingError("{} applies only with {}.", *map(self.declared, ("new_tokens", "fine_tune")))
-        if self.imitation and not self.teacher:
-            raise SettingError("{} applies only with {}.", *map(self.declared, ("imitation", "teacher")))
         preset, heads, layers = map(self.declared, ("preset", "heads", "decoder_layers"))
         if self.preset not in PRESETS[self.encoder]:
             known = ", ".join(PRESETS[self.encoder])
@@ -138,11 +133,6 @@ class TrainOptions(Settings):
             raise SettingError("{} must be attention for a Conformer, not {}.", heads, self.heads)
         if self.decoder_layers and (self.fine_tune or self.heads not in ("attention", "all")):
             raise SettingError("{} applies only to a new model with an attention decoder.", layers)
-
-    @property
-    def architecture(self) -> Architecture:
-        """Of a new model."""
-        return PRESETS[self.encoder][self.preset]
 
     def recipe(self, model: Architecture) -> Recipe:
         """The recipe of the preset nearest to the model, with whatever was set here in its place."""
@@ -173,10 +163,8 @@ class TrainOptions(Settings):
         if twice := [path for path in train if train.count(path) > 1]:
             raise SettingError("{} names {} twice.", self.declared("train"), twice[0])
         paths = {"valid": self.valid, "out": self.out, "noise": self.noise}
-        models = {"fine_tune": self.fine_tune, "teacher": self.teacher}
-        paths |= {
-            name: model for name, model in models.items() if model and Path(model).expanduser().exists()
-        }
+        if self.fine_tune and Path(self.fine_tune).expanduser().exists():
+            paths["fine_tune"] = self.fine_tune
         others: dict[str, Any] = {
             name: absolute(name, path) for name, path in paths.items() if path is not None
         }

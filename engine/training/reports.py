@@ -15,7 +15,8 @@ class CorpusCheck:
     set_aside: list[SetAside]
 
     def __str__(self) -> str:
-        return f"{self.num_kept} recordings ({self.kept_s / 60:.1f} min), {len(self.set_aside)} set aside"
+        noun = "recording" if self.num_kept == 1 else "recordings"
+        return f"{self.num_kept} {noun} ({self.kept_s / 60:.1f} min), {len(self.set_aside)} set aside"
 
 
 @dataclass(frozen=True)

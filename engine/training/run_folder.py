@@ -39,14 +39,9 @@ def _from_version_2(content: dict[str, Any], name: str) -> dict[str, Any]:
     )
 
 
-def _from_version_3(content: dict[str, Any], name: str) -> dict[str, Any]:
-    """Its runs had no teacher."""
-    return content | {"teacher": None, "imitation": None} if name == "settings.json" else content
-
-
 class RunFolder(JobFolder):
     kind = "training"
-    format = StoredFormat([_from_version_1, _from_version_2, _from_version_3])
+    format = StoredFormat([_from_version_1, _from_version_2])
 
     @property
     def metrics_file(self) -> Path:

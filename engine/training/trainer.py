@@ -67,8 +67,7 @@ class Trainer:
     def __init__(self, options: TrainOptions, folder: RunFolder, group: ProcessGroup) -> None:
         self.options, self.folder, self.group = options, folder, group
         self.data = TrainingData.open(folder.resume_folder)
-        teacher_width = self.data.teacher.width if self.data.teacher else None
-        self.learner = Learner(options, self.data.vocabulary, group, teacher_width)
+        self.learner = Learner(options, self.data.vocabulary, group)
         self.recipe = self.learner.recipe
         self.feed = Feed(self.data, options, self.recipe, group)
         self.position, self.interval = Position(), Interval()

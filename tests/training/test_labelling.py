@@ -44,6 +44,7 @@ def test_the_manifest_can_be_trained_on(tmp_path, capsys):
     assert "zero.wav" in printed.err
     assert "3 windows labelled" in printed.err
     assert "1 left out" in printed.err
+    assert "1 recording set aside" in printed.err
     rows = [json.loads(line) for line in printed.out.splitlines()]
     assert [row["text"] for row in rows] == [row.text.lower() for row in STRINGS]
     assert {row["labelled_by"] for row in rows} == {"zipformer-digits"}
