@@ -146,19 +146,14 @@ class Decoding:
     ) -> CtcEvidence:
         log_probs = ctc_log_probs(self.model, encoding)[0].cpu()
         best = collapse(log_probs.argmax(-1).tolist())
-        if not jointly or self.first_pass([each])[0].written == list(best.tokens):
-            return CtcEvidence(speech, log_probs, best.tokens, best.frames)
-        hotwords, key = (
-            self.prompter.hotwords([each.prompt]),
-            ("joint", self.options.uncorrected, each.prompt),
-        )
-        (joint,) = recall(
-            [each.window],
-            [key],
-            lambda _: joint_texts(self.model, encoding, self.beam, hotwords, self.on_step),
-        )
-        heard = align(log_probs, joint.written)
-        return CtcEvidence(speech, log_probs, heard.tokens, heard.frames, joint)
+        if jointly and self.first_pass([each])[0].written != list(best.tokens):
+            hotwords = self.prompter.hotwords([each.prompt])
+            search = partial(joint_texts, self.model, encoding, self.beam, hotwords, self.on_step)
+            key = "joint", self.options.uncorrected, each.prompt
+            (joint,) = recall([each.window], [key], lambda _: search())
+            if joint.ended and (heard := align(log_probs, joint.written)):
+                return CtcEvidence(speech, log_probs, heard.tokens, heard.frames, joint)
+        return CtcEvidence(speech, log_probs, best.tokens, best.frames)
 
     def _groups(self, items: Sequence[T]) -> list[Sequence[T]]:
         """Coarse rounding would let windows sway each other, so then each has tensors of its own."""

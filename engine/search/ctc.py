@@ -4,6 +4,7 @@ import heapq
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -45,8 +46,15 @@ def ctc_search(
     ]
 
 
-def align(log_probs: Tensor, tokens: Sequence[int]) -> Hypothesis:
-    """The tokens on their likeliest path through log-probabilities (frame, token), in which they must fit."""
+def frames_needed(tokens: Sequence[int]) -> int:
+    """One for each token, and a blank one between two that are the same."""
+    return len(tokens) + sum(first == second for first, second in pairwise(tokens))
+
+
+def align(log_probs: Tensor, tokens: Sequence[int]) -> Hypothesis | None:
+    """The tokens on their likeliest path through log-probabilities (frame, token). None if there is none."""
+    if BLANK in tokens or frames_needed(tokens) > len(log_probs):
+        return None
     if not tokens:
         return Hypothesis((), ())
     (path,), _ = forced_align(log_probs[None], torch.tensor([tokens], device=log_probs.device), blank=BLANK)

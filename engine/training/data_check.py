@@ -4,7 +4,6 @@ import math
 import random
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
@@ -14,6 +13,7 @@ from engine.corpus.loading import load_audio
 from engine.errors import InputError
 from engine.models.zipformer.features import num_feature_frames
 from engine.models.zipformer.model import num_encoder_frames
+from engine.search.ctc import frames_needed
 from engine.text.symbols import SENTENCEPIECE_FILE, SymbolTable
 from engine.training.clips import Clip, ClipStore
 from engine.training.corpora import read_corpora
@@ -197,7 +197,6 @@ def _text_fault(clip: Clip, tokens: list[int], unknown: str, num_frames: CountFr
     if unknown:
         return f"The model has no token for {', '.join(map(repr, list(dict.fromkeys(unknown))[:8]))}."
     room = num_frames(int(clip.num_samples / max(SPEEDS)))
-    # CTC needs a frame for each token, and a blank one between two that are the same.
-    if len(tokens) + sum(first == second for first, second in pairwise(tokens)) > room:
+    if frames_needed(tokens) > room:
         return f"Its {len(tokens)} tokens do not fit in {clip.duration_s:.2f} s of audio."
     return None

@@ -200,7 +200,7 @@ def test_each_encoder_offers_its_own_presets(server, visit):
     page = open_admin(visit(server.url))
     log_in(page, PASSWORD)
     presets = page.get_by_role("radiogroup", name="Preset").locator("label:visible")
-    expect(presets).to_have_text(["tiny", "small", "medium", "large"])
+    expect(presets).to_have_text(["tiny", "mini", "small", "medium", "large"])
     presets.get_by_role("radio", name="large").check()
     page.get_by_role("radio", name="conformer").check()
     expect(presets).to_have_text(["tiny", "paper"])

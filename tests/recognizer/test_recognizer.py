@@ -170,7 +170,9 @@ def test_the_guard_cuts_a_runaway_short_and_gives_the_same_whether_or_not_off_ra
     guarded, off_later = (bundled.transcribe(first, Options(correction=c)) for c in ("guard", "off"))
     off, guarded_later = (bundled.transcribe(second, Options(correction=c)) for c in ("off", "guard"))
     assert (off, guarded) == (off_later, guarded_later)
-    kept = [list(each.windows[0].cache.values()) for each in first]
+    kept = [
+        [value for key, value in each.windows[0].cache.items() if "joint" not in str(key)] for each in first
+    ]
     runaways = [(cut, whole) for _, cut, whole in (each for each in kept if len(each) == 3)]
     assert runaways
     assert all(len(cut.tokens) < len(whole.tokens) for cut, whole in runaways)

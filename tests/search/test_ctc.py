@@ -9,7 +9,7 @@ import torch
 from engine.audio import read_audio
 from engine.models.source import Source
 from engine.models.zipformer.checkpoint import load_zipformer
-from engine.search.ctc import collapse, ctc_search, prefix_beam_search
+from engine.search.ctc import align, collapse, ctc_search, prefix_beam_search
 from engine.search.ctc_prefix import CtcPrefixScorer
 from engine.search.hotwords import ROOT, Trie
 from engine.search.hypothesis import Hypothesis
@@ -133,3 +133,9 @@ def test_a_full_beam_adds_the_bonus_of_whole_hotwords_to_every_transcript(seed):
     found = prefix_beam_search(log_probs, 100, trie)
     assert {each.tokens: score for each, score in found} == pytest.approx(expected, abs=1e-4)
     assert found[0][0].tokens == max(expected, key=expected.get)
+
+
+def test_tokens_are_aligned_only_if_they_fit():
+    log_probs = (5 * torch.eye(3)[[0, 1, 0, 2]]).log_softmax(-1)
+    assert align(log_probs, [1, 2]) == Hypothesis((1, 2), (1, 3))
+    assert align(log_probs, [1, 1, 1]) is align(log_probs, [1, 0]) is None
